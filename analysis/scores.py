@@ -1,0 +1,99 @@
+"""Overlap and surface distances between two label volumes, in 3D and in millimetres."""
+
+from collections.abc import Collection, Iterable, Mapping
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from lgeseg.imaging.volume import Labels, Spacing
+from lgeseg.schemas.anatomy import Structure
+
+Region = NDArray[np.bool_]
+Scores = dict[str, float]
+
+EPICARDIUM = "Epi"
+REGIONS = (*Structure.__members__, EPICARDIUM)
+OVERLAPS = ("dice", "jaccard")
+DISTANCES = ("hd", "hd95", "asd")
+MEAN_DICE = "dice/mean"
+NAMES = (
+    MEAN_DICE,
+    *(f"{metric}/{structure.name}" for metric in OVERLAPS for structure in Structure),
+    *(f"{metric}/{region}" for metric in DISTANCES for region in REGIONS),
+)
+
+
+def score(
+    predicted: Labels, true: Labels, spacing_mm: Spacing, labelled: Collection[Structure]
+) -> Scores:
+    """Scores named `metric/region`, for the structures that the true mask's data set labels.
+
+    The epicardium, LV and Myo together, has distances only. A structure that is in just one of the
+    volumes scores no overlap, and the volume's diagonal as its distance. One in neither is perfect.
+    """
+    if predicted.shape != true.shape:
+        raise ValueError(f"predicted has shape {predicted.shape}, but true has {true.shape}")
+    diagonal_mm = float(np.linalg.norm(np.multiply(true.shape, spacing_mm)))
+    box = bounding_box((predicted | true) > 0)
+    predicted, true = predicted[box], true[box]
+
+    scores: Scores = {}
+    regions = {s.name: (predicted == s, true == s) for s in Structure if s in labelled}
+    for name, (ours, theirs) in regions.items():
+        both, either = np.count_nonzero(ours & theirs), np.count_nonzero(ours | theirs)
+        scores[f"dice/{name}"] = float(2 * both / (either + both)) if either else 1.0
+        scores[f"jaccard/{name}"] = float(both / either) if either else 1.0
+    scores[MEAN_DICE] = fmean(scores[f"dice/{name}"] for name in regions)
+
+    if "Myo" in regions and "LV" in regions:
+        myo, lv = regions["Myo"], regions["LV"]
+        regions[EPICARDIUM] = (myo[0] | lv[0], myo[1] | lv[1])
+    for name, (ours, theirs) in regions.items():
+        if ours.any() and theirs.any():
+            distances_mm = _surface_distances(ours, theirs, spacing_mm)
+        else:
+            distances_mm = np.array([diagonal_mm if (ours | theirs).any() else 0.0])
+        scores[f"hd/{name}"] = float(distances_mm.max())
+        scores[f"hd95/{name}"] = float(np.percentile(distances_mm, 95))
+        scores[f"asd/{name}"] = float(distances_mm.mean())
+    return scores
+
+
+def average(scans: Iterable[Mapping[str, float]]) -> Scores:
+    """Each score's mean over the scans that have it."""
+    scans = list(scans)
+    values = {name: [scan[name] for scan in scans if name in scan] for name in NAMES}
+    return {name: fmean(own) for name, own in values.items() if own}
+
+
+def bounding_box(region: Region) -> tuple[slice, ...]:
+    """The smallest box that holds the region; an empty box if there is none."""
+    in_plane = region.any(axis=0)
+    spans = map(np.flatnonzero, (region.any(axis=(1, 2)), in_plane.any(1), in_plane.any(0)))
+    return tuple(slice(span[0], span[-1] + 1) if span.size else slice(0) for span in spans)
+
+
+def _surface_distances(a: Region, b: Region, spacing_mm: Spacing) -> NDArray[np.float64]:
+    """From each surface voxel of either region to the nearest one of the other."""
+    a, b = _surface(a), _surface(b)
+    distances_mm = [np.zeros(2 * np.count_nonzero(a & b))]
+    for start, end in ((a, b), (b, a)):
+        tree = KDTree(np.argwhere(end) * spacing_mm, balanced_tree=False, compact_nodes=False)
+        distances_mm.append(tree.query(np.argwhere(start & ~end) * spacing_mm, workers=-1)[0])
+    return np.concatenate(distances_mm)
+
+
+def _surface(region: Region) -> Region:
+    """The voxels with a face neighbour outside the region, or outside the volume."""
+    surface = region.copy()
+    surface[1:-1, 1:-1, 1:-1] &= ~(
+        region[:-2, 1:-1, 1:-1]
+        & region[2:, 1:-1, 1:-1]
+        & region[1:-1, :-2, 1:-1]
+        & region[1:-1, 2:, 1:-1]
+        & region[1:-1, 1:-1, :-2]
+        & region[1:-1, 1:-1, 2:]
+    )
+    return surface

@@ -1,0 +1,1 @@
+"""TFX components and TFMA metrics: thin adapters over `models` and `analysis`."""

@@ -1,0 +1,1 @@
+"""Scans and masks with their geometry, cohorts of them, and the phantom."""

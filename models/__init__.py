@@ -1,0 +1,1 @@
+"""Preprocessing, augmentation, networks, training and export, in TensorFlow and Keras 3."""

@@ -1,0 +1,57 @@
+"""2D networks: `[slices, rows, columns, 1]` in, a logit for each class out, at any size."""
+
+import keras
+from keras import KerasTensor, layers
+
+from lgeseg.models.layers import ConvBlock, Unfold
+from lgeseg.schemas.anatomy import CLASSES
+from lgeseg.schemas.recipe import Network
+
+
+def build_network(settings: Network) -> keras.Model:
+    image = keras.Input((None, None, 1))
+    logits = {"compact": _compact, "paper": _paper}[settings.kind](image, settings.widths)
+    return keras.Model(image, layers.Identity(dtype="float32")(logits), name=settings.kind)
+
+
+def _compact(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:
+    """A U-Net that works at half resolution and predicts four pixels for each of its own.
+
+    On a CPU, layers at full resolution are bound by memory and cost more than all the others.
+    """
+    x = ConvBlock(widths[0])(ConvBlock(widths[0], size=4, stride=2)(image))
+    skips = []
+    for width in widths[1:]:
+        skips.append(x)
+        x = ConvBlock(width)(ConvBlock(width, stride=2)(x))
+    for _ in range(2):
+        x = x + ConvBlock(widths[-1])(x)
+    for skip in reversed(skips):
+        width = skip.shape[-1]
+        x = ConvBlock(width)(Unfold()(layers.Conv2D(4 * width, 1, use_bias=False)(x)) + skip)
+    return Unfold()(layers.Conv2D(4 * CLASSES, 1)(x))
+
+
+def _paper(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:
+    """The dilated residual U-Net of Vesal, Ravikumar and Maier (STACOM 2019)."""
+    x = image
+    skips: list[KerasTensor] = []
+    for width in widths:
+        block = ConvBlock(width)(ConvBlock(width)(x))
+        x = layers.Conv2D(width, 1, activation="relu")(_join(block, x)) if skips else block
+        skips.append(block)
+        x = layers.MaxPooling2D()(x)
+    dilated = []
+    for dilation in (1, 2, 4, 8):
+        x = ConvBlock(2 * widths[-1], dilation=dilation)(x)
+        dilated.append(x)
+    x = layers.Add()(dilated)
+    for skip in reversed(skips):
+        width = skip.shape[-1]
+        x = layers.Conv2D(width, 3, padding="same")(Unfold()(_join(x, x, x, x)))
+        x = ConvBlock(width)(ConvBlock(width)(_join(skip, x)))
+    return layers.Conv2D(CLASSES, 1)(x)
+
+
+def _join(*maps: KerasTensor) -> KerasTensor:
+    return layers.Concatenate()(list(maps))

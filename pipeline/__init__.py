@@ -1,0 +1,1 @@
+"""The one DAG, its local runner and the run folder."""

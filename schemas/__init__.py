@@ -1,0 +1,1 @@
+"""Names, settings and stored formats that the other folders share."""

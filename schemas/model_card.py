@@ -1,0 +1,49 @@
+"""What an exported model says about itself, and where a folder of versions keeps its newest."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from lgeseg.schemas.anatomy import MaskValues
+from lgeseg.schemas.errors import InputError
+
+MODEL_NAME = "lgeseg"
+FORMAT_VERSION = 1
+CARD_PATH = "assets.extra/lgeseg.json"
+
+
+class ModelCard(BaseModel):
+    """It names no patient. The recipe is a record only: running the model does not need it."""
+
+    format_version: int = FORMAT_VERSION
+    fingerprint: str
+    recipe: dict[str, Any]
+    mask_values: MaskValues
+    scores: dict[str, float] = {}
+
+    @classmethod
+    def parse(cls, text: str | bytes, origin: str) -> Self:
+        try:
+            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+                raise InputError(f"{origin} has model format {version}. Upgrade lgeseg to use it.")
+            return cls.model_validate_json(text)
+        except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
+            raise InputError(f"{origin} has a damaged {CARD_PATH}.") from None
+
+    @classmethod
+    def read(cls, model: Path) -> Self:
+        if not (model / CARD_PATH).is_file():
+            raise InputError(f"{model} is not an lgeseg model: it has no {CARD_PATH}.")
+        return cls.parse((model / CARD_PATH).read_bytes(), str(model))
+
+    def write(self, model: Path) -> None:
+        (model / CARD_PATH).parent.mkdir(exist_ok=True)
+        (model / CARD_PATH).write_text(self.model_dump_json(indent=2))
+
+
+def versions(serving: Path) -> list[Path]:
+    """The numbered version folders that TensorFlow Serving would see, oldest first."""
+    folders = (path for path in serving.glob("[0-9]*") if path.name.isdecimal() and path.is_dir())
+    return sorted(folders, key=lambda path: int(path.name))

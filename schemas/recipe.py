@@ -1,0 +1,96 @@
+"""A recipe: everything that decides how a model is trained and run. It is data, not code."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+Share = Annotated[float, Field(ge=0, le=1)]
+# Both networks halve an image at most four times.
+SIZE_MULTIPLE_PX = 16
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Preprocessing(Settings):
+    pixel_mm: Annotated[float, Field(ge=0.5, le=5)] = 1.25
+    clahe_clip: PositiveFloat = 2.0
+    clahe_tile_mm: Annotated[float, Field(ge=20)] = 80.0
+
+
+class Network(Settings):
+    kind: Literal["compact", "paper"] = "compact"
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (24, 48, 96, 128)
+    standardise_input: bool = True
+
+
+class Augmentation(Settings):
+    rotation_deg: Annotated[float, Field(ge=0, le=180)] = 180.0
+    mirror: bool = True
+    zoom: Annotated[float, Field(ge=1)] = 1.3
+    elastic_mm: NonNegativeFloat = 3.0
+    shift_mm: NonNegativeFloat = 20.0
+    anywhere: Share = 0.1
+    intensity_shift: NonNegativeFloat = 0.3
+    contrast: Share = 0.8
+    scar: Share = 0.5
+
+
+class Stage(Settings):
+    steps: PositiveInt
+    batch_size: PositiveInt = 8
+    learning_rate: PositiveFloat
+    epoch_steps: PositiveInt = 100
+    patience: PositiveInt | None = None
+
+
+class Optimisation(Settings):
+    schedule: Literal["one-cycle", "constant"] = "one-cycle"
+    weight_decay: NonNegativeFloat = 0.05
+    cross_entropy: NonNegativeFloat = 1.0
+
+
+class Inference(Settings):
+    mirror: bool = True
+    slice_smoothing_mm: NonNegativeFloat = 3.0
+
+
+class Recipe(Settings):
+    """The fields' own defaults are the `default` recipe. docs/configuration.md explains each."""
+
+    preprocessing: Preprocessing = Preprocessing()
+    network: Network = Network()
+    patch_px: Annotated[int, Field(ge=32, multiple_of=SIZE_MULTIPLE_PX)] = 128
+    augmentation: Augmentation = Augmentation()
+    optimisation: Optimisation = Optimisation()
+    source: Stage = Stage(steps=1000, learning_rate=3e-3)
+    adapt: Stage = Stage(steps=2000, learning_rate=2e-3)
+    rehearsal: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    inference: Inference = Inference()
+
+
+PAPER = Recipe(
+    preprocessing=Preprocessing(pixel_mm=1.45),
+    network=Network(kind="paper", widths=(32, 64, 128, 256), standardise_input=False),
+    patch_px=224,
+    augmentation=Augmentation(
+        rotation_deg=30, zoom=1.2, shift_mm=0, anywhere=0, intensity_shift=0.1, contrast=0, scar=0
+    ),
+    optimisation=Optimisation(schedule="constant", weight_decay=0, cross_entropy=0),
+    source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
+    adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
+    rehearsal=0,
+    inference=Inference(mirror=False, slice_smoothing_mm=0),
+)
+
+# Small enough to learn the phantom in about a minute. It is not meant for real scans.
+DEMO = Recipe(
+    preprocessing=Preprocessing(pixel_mm=2.0),
+    network=Network(widths=(16, 24, 32, 48)),
+    patch_px=80,
+    source=Stage(steps=400, learning_rate=6e-3, epoch_steps=50),
+    adapt=Stage(steps=500, learning_rate=4e-3, epoch_steps=50),
+)
+
+RECIPES = {"default": Recipe(), "paper": PAPER, "demo": DEMO}
