@@ -9,15 +9,14 @@ from scipy.spatial import KDTree
 
 from lgeseg.imaging.volume import Labels, Spacing
 from lgeseg.schemas.anatomy import Structure
+from lgeseg.schemas.evaluation import MEAN_DICE, Scores
 
 Region = NDArray[np.bool_]
-Scores = dict[str, float]
 
 EPICARDIUM = "Epi"
 REGIONS = (*Structure.__members__, EPICARDIUM)
 OVERLAPS = ("dice", "jaccard")
 DISTANCES = ("hd", "hd95", "asd")
-MEAN_DICE = "dice/mean"
 NAMES = (
     MEAN_DICE,
     *(f"{metric}/{structure.name}" for metric in OVERLAPS for structure in Structure),

@@ -48,6 +48,10 @@ def stem(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix)]
 
 
+def mask_name(scan: Path) -> str:
+    return f"{stem(scan)}_seg.nii.gz"
+
+
 def read_scan(path: Path) -> NiftiVolume:
     volume = read_volume(path)
     return replace(volume, voxels=as_image(volume.voxels, volume.name))

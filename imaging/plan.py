@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from lgeseg.imaging.case import Case
 from lgeseg.imaging.cohort import find_cohort
-from lgeseg.imaging.split import assign_splits
+from lgeseg.imaging.split import assign_splits, shortfalls
 from lgeseg.imaging.volume import Spacing
 from lgeseg.schemas.anatomy import MaskValues, Structure
 from lgeseg.schemas.config import Config
@@ -38,6 +38,7 @@ class Plan(BaseModel):
     entries: list[Entry] = []
     unlabelled: list[Case] = []
     problems: list[str] = []
+    shortfalls: list[str] = []
 
     def cases(self, split: Split) -> list[Case]:
         return [entry.case for entry in self.entries if entry.case.split is split]
@@ -54,6 +55,10 @@ class Plan(BaseModel):
         if self.problems:
             raise InputError("\n".join(self.problems))
 
+    def require_trainable(self) -> None:
+        if self.problems or self.shortfalls:
+            raise InputError("\n".join(self.problems + self.shortfalls))
+
 
 def make_plan(sources: Sequence[Path], adapt_on: Sequence[str], config: Config) -> Plan:
     cohort = find_cohort(sources, config.data)
@@ -67,6 +72,7 @@ def make_plan(sources: Sequence[Path], adapt_on: Sequence[str], config: Config) 
         entries=entries,
         unlabelled=[case for case in split.cases if not case.mask],
         problems=list(dict.fromkeys(problems)),
+        shortfalls=[] if cohort.problems or split.problems else shortfalls(split.cases, config),
     )
 
 

@@ -27,8 +27,6 @@ def assign_splits(cases: Many[Case], adapt_on: Many[str], config: Config) -> Fou
         side = Split.ADAPT if case.patient in adapt else Split.TEST
         split = side if case.sequence is Sequence.LGE else Split.SOURCE
         found.cases.append(replace(case, split=split if case.mask else None))
-    if not found.problems:
-        found.problems += _too_few(found.cases, config)
     return found
 
 
@@ -70,7 +68,8 @@ def _drawn_patients(patients: list[str], config: Config) -> set[str]:
     return set(ranked[: max(1, len(ranked) - tested)])
 
 
-def _too_few(cases: list[Case], config: Config) -> list[str]:
+def shortfalls(cases: Many[Case], config: Config) -> list[str]:
+    """Why these cases, though each may be sound, are not enough to train on."""
     count = {split: len({c.patient for c in cases if c.split is split}) for split in Split}
     problems = []
     if not count[Split.SOURCE]:

@@ -30,8 +30,9 @@ class ConvBlock(keras.layers.Layer):
         self.kernel = self.add_weight(shape=kernel_shape, initializer="he_normal", name="kernel")
         self.gamma = vector("ones", name="gamma", autocast=False)
         self.beta = vector("zeros", name="beta", autocast=False)
-        self.mean = vector("zeros", name="mean", autocast=False, trainable=False)
-        self.variance = vector("ones", name="variance", autocast=False, trainable=False)
+        running = {"autocast": False, "trainable": False, "aggregation": "mean"}
+        self.mean = vector("zeros", name="mean", **running)
+        self.variance = vector("ones", name="variance", **running)
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:

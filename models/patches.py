@@ -8,7 +8,7 @@ import tensorflow as tf
 from lgeseg.models.augment_appearance import change_appearance
 from lgeseg.models.augment_geometry import draw_positions, sample
 from lgeseg.models.draws import Draws
-from lgeseg.models.inference import standardise
+from lgeseg.models.window import standardise
 from lgeseg.models.losses import UNLABELLED
 from lgeseg.schemas.recipe import Recipe
 
@@ -32,9 +32,12 @@ class _Slice(NamedTuple):
 
 
 def patch_batches(
-    pools: Sequence[tuple[tf.data.Dataset, float]], recipe: Recipe, batch_size: int, seed: int
+    pools: Sequence[tuple[tf.data.Dataset, float]], recipe: Recipe, batch_size: int, seed: int, skip: int = 0
 ) -> tf.data.Dataset:
-    """Batches of (image, shares), drawn from datasets of `Prepared` volumes at the given rates."""
+    """Batches of (image, shares), drawn from datasets of `Prepared` volumes at the given rates.
+
+    The seed fixes the whole stream, so a resumed run skips the batches that it has had.
+    """
     slices = tf.data.Dataset.sample_from_datasets(
         [
             volumes.flat_map(_slices).cache().shuffle(_SHUFFLED_SLICES, seed).repeat()
@@ -45,6 +48,7 @@ def patch_batches(
     )
     return (
         tf.data.Dataset.zip(slices, tf.data.Dataset.random(seed))
+        .skip(skip * batch_size)
         .map(lambda one, seed: _patch(one, Draws(seed), recipe))
         .batch(batch_size, drop_remainder=True)
         .prefetch(4)

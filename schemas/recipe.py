@@ -38,7 +38,7 @@ class Augmentation(Settings):
 
 
 class Stage(Settings):
-    steps: PositiveInt
+    steps: Annotated[int, Field(ge=0)]
     batch_size: PositiveInt = 8
     learning_rate: PositiveFloat
     epoch_steps: PositiveInt = 100
@@ -46,6 +46,7 @@ class Stage(Settings):
 
 
 class Optimisation(Settings):
+    optimiser: Literal["muon", "adam"] = "muon"
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
     weight_decay: NonNegativeFloat = 0.05
     cross_entropy: NonNegativeFloat = 1.0
@@ -77,7 +78,7 @@ PAPER = Recipe(
     augmentation=Augmentation(
         rotation_deg=30, zoom=1.2, shift_mm=0, anywhere=0, intensity_shift=0.1, contrast=0, scar=0
     ),
-    optimisation=Optimisation(schedule="constant", weight_decay=0, cross_entropy=0),
+    optimisation=Optimisation(optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0),
     source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
     adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
     rehearsal=0,

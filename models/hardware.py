@@ -1,0 +1,35 @@
+"""Chooses the devices and the number format that train fastest on this machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+
+def precision() -> str:
+    if tf.config.list_logical_devices("GPU"):
+        return "mixed_float16"
+    # Elsewhere bfloat16 is emulated, which is slower than float32.
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return "mixed_bfloat16" if flags & {"amx_bf16", "avx512_bf16"} else "float32"
+
+
+def devices() -> list[str]:
+    found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    return [device.name for device in found]
+
+
+@contextmanager
+def training_scope() -> Iterator[None]:
+    """Networks and optimisers made in here use mixed precision and every device."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(precision())
+    several = len(devices()) > 1
+    strategy = tf.distribute.MirroredStrategy(devices()) if several else tf.distribute.get_strategy()
+    try:
+        with strategy.scope():
+            yield
+    finally:
+        keras.config.set_dtype_policy(before)

@@ -1,0 +1,24 @@
+"""How long work reports on itself. It goes through `logging`, which reaches out of TFX's executors."""
+
+import logging
+from dataclasses import dataclass
+
+LOGGER = logging.getLogger("lgeseg.progress")
+LOGGER.setLevel(logging.INFO)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A new `stage` ends the one before. Without a `stage`, this is news of the current one."""
+
+    stage: str = ""
+    done: int = 0
+    total: int | None = None
+    note: str = ""
+
+    def report(self) -> None:
+        LOGGER.info("%s", self, extra={"progress": self})
+
+    def __str__(self) -> str:
+        count = f"{self.done}/{self.total}" if self.total else ""
+        return " ".join(part for part in (self.stage, count, self.note) if part)
