@@ -4,10 +4,9 @@ from pathlib import Path
 
 from lgeseg.analysis.scores import score
 from lgeseg.imaging import masks, nifti
-from lgeseg.imaging.inputs import values_by_name
+from lgeseg.imaging.pairs import values_of
 from lgeseg.imaging.volume import align
 from lgeseg.schemas.anatomy import MaskValues
-from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.evaluation import Scores
 
 
@@ -21,12 +20,7 @@ def compare_files(
     reference = nifti.read_volume(true)
     theirs = masks.whole_numbers(reference.voxels, str(true))
     ours = masks.whole_numbers(align(nifti.read_volume(predicted), reference), str(predicted))
-    values = values or masks.evident_values(theirs) or values_by_name(true)
-    if values is None:
-        raise InputError(
-            f"Nothing says which structure each value marks in {true}. "
-            "Say so with --values, for example: --values myo=1,lv=2,rv=3"
-        )
+    values = values or values_of(true, theirs)
     predicted_values = predicted_values or masks.evident_values(ours) or values
     return score(
         masks.to_labels(ours, predicted_values, str(predicted)),

@@ -1,5 +1,6 @@
 """Overlap and surface distances between two label volumes, in 3D and in millimetres."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from statistics import fmean
 
@@ -10,6 +11,7 @@ from scipy.spatial import KDTree
 from lgeseg.imaging.volume import Labels, Spacing
 from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.evaluation import MEAN_DICE, Scores
+from lgeseg.schemas.measures import MUSCLE_G_PER_ML, SIZES
 
 Region = NDArray[np.bool_]
 
@@ -17,17 +19,19 @@ EPICARDIUM = "Epi"
 REGIONS = (*Structure.__members__, EPICARDIUM)
 OVERLAPS = ("dice", "jaccard")
 DISTANCES = ("hd", "hd95", "asd")
+HEADINGS = {"dice": "Dice", "jaccard": "Jaccard", "hd": "HD mm", "hd95": "HD95 mm", "asd": "ASD mm"}
 NAMES = (
     MEAN_DICE,
     *(f"{metric}/{structure.name}" for metric in OVERLAPS for structure in Structure),
     *(f"{metric}/{region}" for metric in DISTANCES for region in REGIONS),
+    *(f"{size}/{mask}" for size in SIZES for mask in ("predicted", "true")),
 )
 
 
 def score(
     predicted: Labels, true: Labels, spacing_mm: Spacing, labelled: Collection[Structure]
 ) -> Scores:
-    """Scores named `metric/region`, for the structures that the true mask's data set labels.
+    """Scores named `metric/region`, and sizes, for the structures that are `labelled`.
 
     The epicardium, LV and Myo together, has distances only. A structure that is in just one of the
     volumes scores no overlap, and the volume's diagonal as its distance. One in neither is perfect.
@@ -46,6 +50,10 @@ def score(
         scores[f"jaccard/{name}"] = float(both / either) if either else 1.0
     scores[MEAN_DICE] = fmean(scores[f"dice/{name}"] for name in regions)
 
+    for mask, labels in (("predicted", predicted), ("true", true)):
+        own = sizes(labels, spacing_mm)
+        scores |= {f"{size}/{mask}": own[size] for size in SIZES if SIZES[size] in labelled}
+
     if "Myo" in regions and "LV" in regions:
         myo, lv = regions["Myo"], regions["LV"]
         regions[EPICARDIUM] = (myo[0] | lv[0], myo[1] | lv[1])
@@ -60,6 +68,17 @@ def score(
     return scores
 
 
+def sizes(labels: Labels, spacing_mm: Spacing) -> dict[str, float]:
+    """The cavities' volumes in mL and the wall's mass in grams, named as in `SIZES`."""
+    voxel_ml = math.prod(spacing_mm) / 1000
+    return {
+        name: int(np.count_nonzero(labels == s))
+        * voxel_ml
+        * (MUSCLE_G_PER_ML if s is Structure.Myo else 1)
+        for name, s in SIZES.items()
+    }
+
+
 def average(scans: Iterable[Mapping[str, float]]) -> Scores:
     """Each score's mean over the scans that have it."""
     scans = list(scans)
@@ -69,7 +88,7 @@ def average(scans: Iterable[Mapping[str, float]]) -> Scores:
 
 def bounding_box(region: Region) -> tuple[slice, ...]:
     """The smallest box that holds the region; an empty box if there is none."""
-    in_plane = region.any(axis=0)
+    in_plane = np.asarray(region.any(axis=0))
     spans = map(np.flatnonzero, (region.any(axis=(1, 2)), in_plane.any(1), in_plane.any(0)))
     return tuple(slice(span[0], span[-1] + 1) if span.size else slice(0) for span in spans)
 

@@ -5,12 +5,15 @@ from pathlib import Path
 from lgeseg import terminal, training
 from lgeseg.analysis.pictures import montage_png
 from lgeseg.imaging import masks, nifti, phantom
+from lgeseg.imaging.outputs import Output
 from lgeseg.pipeline.run_folder import RunFolder
+from lgeseg.prediction import predict_files
 from lgeseg.schemas.config import load_config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
+from lgeseg.schemas.measures import ScarRule
 
-_ADAPT_ON = [f"patient{number}" for number in range(1, 6)]
+_ADAPT_ON = "patient1,patient2,patient3,patient4,patient5"
 
 
 def run_demo(out: Path) -> bool:
@@ -24,20 +27,21 @@ def run_demo(out: Path) -> bool:
     config = load_config("demo")
     plan = training.checked_plan([data], _ADAPT_ON, config)
     outcome = training.run_pipeline(plan, config, run)
-    training.print_outcome(outcome, config)
+    training.print_outcome(outcome, config, run)
     if not outcome.pushed:
         return False
 
     case = plan.cases(Split.TEST)[-1]
-    with terminal.chatter_to(run.log):
-        from lgeseg import Segmenter
-
-        mask = Segmenter(run.root).segment_file(case.image, out / "predictions")
+    predictions, picture = out / "predictions", out / "result.png"
+    screen.print("\nPredicting a scan with the pushed model.")
+    predict_files([case.image], predictions, (None, None), ScarRule.ANCHORED, model=run.root)
     scan, true, values = case.read()
-    predicted = masks.to_labels(nifti.read_volume(mask).voxels, values, str(mask))
-    rows = [("Synthetic LGE phantom: predicted", predicted), ("True", true)]
-    (out / "result.png").write_bytes(montage_png(scan.voxels, scan.spacing_mm, rows))
-    screen.print(f"Predicted {mask}\nA picture of it is in {out / 'result.png'}")
+    mask = nifti.read_volume(Output.MASK.path(case.image, predictions))
+    predicted = masks.to_labels(mask.voxels, values, mask.name)
+    picture.write_bytes(
+        montage_png(scan, {"Synthetic LGE phantom: predicted": predicted, "True": true})
+    )
+    screen.print(f"Look at {picture} and {Output.REPORT.path(case.image, predictions)}")
     screen.print("These scores are for synthetic data, and say nothing about real scans.")
     training.print_next("train", "YOUR_DATA", "--out", "runs/first")
     return True

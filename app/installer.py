@@ -28,7 +28,7 @@ def unsupported_reason() -> str | None:
         return None
     return (
         f"TFX has no wheels for {platform.system()} on {platform.machine()}: training needs "
-        "x86-64 Linux. `predict` and `evaluate` work here, with a model trained elsewhere."
+        "x86-64 Linux. The other commands work here, with a model trained elsewhere."
     )
 
 
@@ -44,6 +44,11 @@ def pipeline_problem() -> str | None:
     ):
         return "The TFX pipeline is not installed here yet. Run: lgeseg setup"
     return None
+
+
+def require_pipeline() -> None:
+    if problem := pipeline_problem():
+        raise InputError(problem)
 
 
 def set_up(say: Callable[[str], None]) -> None:

@@ -7,13 +7,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from lgeseg.analysis.scores import DISTANCES, OVERLAPS, REGIONS
+from lgeseg.analysis.scores import HEADINGS, OVERLAPS, REGIONS
 from lgeseg.imaging.plan import Plan
 from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.evaluation import MEAN_DICE, Scores
 from lgeseg.schemas.features import Split
-
-_HEADINGS = {"dice": "Dice", "jaccard": "Jaccard", "hd": "HD mm", "hd95": "HD95 mm", "asd": "ASD mm"}
+from lgeseg.schemas.measures import TITLES, Measures
 
 
 def _table(first: str, *others: str, numbers: bool = True) -> Table:
@@ -31,10 +30,9 @@ def _cell(scores: Scores, name: str) -> str:
 
 
 def score_table(scores: Scores) -> Table:
-    metrics = (*OVERLAPS, *DISTANCES)
-    table = _table("", *(_HEADINGS[metric] for metric in metrics))
+    table = _table("", *HEADINGS.values())
     for region in (*REGIONS, "mean"):
-        if any(cells := [_cell(scores, f"{metric}/{region}") for metric in metrics]):
+        if any(cells := [_cell(scores, f"{metric}/{region}") for metric in HEADINGS]):
             table.add_row(region, *cells)
     return table
 
@@ -45,6 +43,40 @@ def dice_table(rows: Mapping[str, Scores]) -> Table:
     for row, scores in rows.items():
         table.add_row(row, *(_cell(scores, name) for name in names))
     return table
+
+
+def ablation_table(rows: Mapping[str, Scores]) -> Table:
+    """As the paper's Table 1, whose "Myo" distances are the epicardium's."""
+    columns = [
+        (metric, region)
+        for metric, wall in (("dice", "Myo"), ("hd", "Epi"), ("asd", "Epi"))
+        for region in (wall, "LV", "RV")
+    ]
+    columns.insert(3, ("dice", "mean"))
+    table = _table("", *(f"{metric}\n{region}" for metric, region in columns))
+    table.padding = (0, 0)
+    for row, scores in rows.items():
+        table.add_row(row, *(_cell(scores, "/".join(column)) for column in columns))
+    return table
+
+
+def print_measures(screen: Console, measures: Measures) -> None:
+    def cell(value: float | None) -> str:
+        return "" if value is None else f"{value:.1f}"
+
+    for key, title in TITLES.items():
+        value = cell(getattr(measures, key)) or f"none: {measures.absent[key]}"
+        screen.print(f"{title:<22}{value:>7}")
+    if measures.segments:
+        table = _table("Segment", "Wall mm", "Scar %", "Transmurality %")
+        for one in measures.segments:
+            values = (one.thickness_mm, one.scar_percent, one.transmurality_percent)
+            table.add_row(f"{one.number:2d} {one.name}", *map(cell, values))
+        screen.print(table)
+    else:
+        screen.print(f"No segments: {measures.absent['segments']}")
+    if measures.flags:
+        screen.print(f"CHECK: {'; '.join(measures.flags)}")
 
 
 def scan_table(plan: Plan) -> Table:

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from lgeseg import tables, terminal
 from lgeseg.imaging.plan import Plan, make_plan
-from lgeseg.installer import pipeline_problem
+from lgeseg.imaging.split import patient_names
+from lgeseg.installer import require_pipeline
 from lgeseg.pipeline.outcome import Outcome
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config
-from lgeseg.schemas.errors import InputError, LgesegError
+from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.progress import Progress
 
 
-def checked_plan(data: Sequence[Path], adapt_on: Sequence[str], config: Config) -> Plan:
-    if problem := pipeline_problem():
-        raise InputError(problem)
-    plan = make_plan(data, adapt_on, config)
+def checked_plan(data: Sequence[Path], adapt_on: str, config: Config) -> Plan:
+    require_pipeline()
+    plan = make_plan(data, patient_names(adapt_on), config)
     plan.require_trainable()
     tables.print_split(terminal.console(), plan)
     return plan
@@ -45,7 +45,7 @@ def run_pipeline(plan: Plan, config: Config, run: RunFolder) -> Outcome:
             ) from error
 
 
-def print_outcome(outcome: Outcome, config: Config) -> None:
+def print_outcome(outcome: Outcome, config: Config, run: RunFolder) -> None:
     screen, result = terminal.console(), outcome.evaluation
     rows = dict(result.patients)
     if result.unseen:
@@ -54,6 +54,7 @@ def print_outcome(outcome: Outcome, config: Config) -> None:
     screen.print(f"Mean over the {len(result.patients)} test patients:")
     screen.print(tables.score_table(result.cohort))
     screen.print(result.verdict(config.dice_floor))
+    screen.print(f"The report is {run.report}")
     if outcome.pushed:
         screen.print(f"The model is in {outcome.pushed}")
 

@@ -19,27 +19,34 @@ _BASELINE = "baseline"
 _ROUNDING = 1e-6
 
 
-def eval_config(dice_floor: float) -> config_pb2.EvalConfig:
-    """Blesses a model whose cohort mean Dice reaches the floor, and the baseline's if it has one."""
+def eval_config(dice_floor: float | None) -> config_pb2.EvalConfig:
+    """Blesses a model whose cohort mean Dice reaches the floor, and the baseline's if it has one.
+
+    Without a floor, the model is only scored.
+    """
     threshold = config_pb2.MetricThreshold(
-        value_threshold=config_pb2.GenericValueThreshold(lower_bound={"value": dice_floor}),
+        value_threshold=config_pb2.GenericValueThreshold(lower_bound={"value": dice_floor or 0}),
         change_threshold=config_pb2.GenericChangeThreshold(
             direction=config_pb2.MetricDirection.HIGHER_IS_BETTER, absolute={"value": -_ROUNDING}
         ),
     )
-    gate = config_pb2.PerSliceMetricThreshold(slicing_specs=[config_pb2.SlicingSpec()], threshold=threshold)
+    gate = config_pb2.PerSliceMetricThreshold(
+        slicing_specs=[config_pb2.SlicingSpec()], threshold=threshold
+    )
     code = code_digest("analysis/scores", "components/metrics")
     metrics = [
         config_pb2.MetricConfig(
             module=SegmentationScore.__module__,
             class_name=SegmentationScore.__name__,
             config=json.dumps({"name": name, "code": code}),
-            per_slice_thresholds=[gate] if name == MEAN_DICE else [],
+            per_slice_thresholds=[gate] if name == MEAN_DICE and dice_floor is not None else [],
         )
         for name in scores.NAMES
     ]
     return config_pb2.EvalConfig(
-        model_specs=[config_pb2.ModelSpec(model_type="tf_generic", signature_name=RECORDS_SIGNATURE)],
+        model_specs=[
+            config_pb2.ModelSpec(model_type="tf_generic", signature_name=RECORDS_SIGNATURE)
+        ],
         metrics_specs=[config_pb2.MetricsSpec(metrics=metrics)],
         slicing_specs=[
             config_pb2.SlicingSpec(),
@@ -68,5 +75,6 @@ def read_evaluation(folder: Path) -> Evaluation:
         unseen=candidate.get((features.EXPOSURE, features.Exposure.UNSEEN), {}),
         patients={patient: candidate[features.PATIENT, patient] for patient in patients},
         baseline=baseline.get((), {}),
-        blessed=tfma.load_validation_result(str(folder)).validation_ok,
+        blessed=any(folder.glob("validations*"))
+        and tfma.load_validation_result(str(folder)).validation_ok,
     )

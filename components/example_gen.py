@@ -63,7 +63,11 @@ def to_example(case: Case, exposure: Exposure) -> tf.train.Example:
     scan, labels, values = case.read()
     example = tf.train.Example()
     feature = example.features.feature
-    texts = {features.PATIENT: case.patient, features.SEQUENCE: case.sequence, features.EXPOSURE: exposure}
+    texts = {
+        features.PATIENT: case.patient,
+        features.SEQUENCE: case.sequence,
+        features.EXPOSURE: exposure,
+    }
     for name, text in texts.items():
         feature[name].bytes_list.value.append(str(text).encode())
     feature[features.IMAGE].bytes_list.value.append(_serialised(scan.voxels))

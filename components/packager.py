@@ -14,9 +14,7 @@ from lgeseg.components.evaluation import read_evaluation
 from lgeseg.imaging.phantom import make_phantom
 from lgeseg.schemas.anatomy import Sequence
 from lgeseg.schemas.errors import LgesegError
-from lgeseg.schemas.model_card import MODEL_NAME, ModelCard
-
-WARM_UP_PATH = "assets.extra/tf_serving_warmup_requests"
+from lgeseg.schemas.model_card import MODEL_NAME, SIGNATURE, WARM_UP_PATH, ModelCard
 
 
 @component
@@ -41,7 +39,7 @@ def Packager(
 def _phantom_request() -> predict_pb2.PredictRequest:
     phantom = make_phantom(1, Sequence.LGE)
     return predict_pb2.PredictRequest(
-        model_spec={"name": MODEL_NAME, "signature_name": "serving_default"},
+        model_spec={"name": MODEL_NAME, "signature_name": SIGNATURE},
         inputs={
             "image": tf.make_tensor_proto(phantom.image),
             "spacing": tf.make_tensor_proto(phantom.spacing_mm, tf.float32),
@@ -55,7 +53,11 @@ def try_in_session(folder: Path, request: predict_pb2.PredictRequest) -> None:
         with tf.compat.v1.Session(graph=tf.Graph()) as session:
             graph = tf.compat.v1.saved_model.loader.load(session, ["serve"], str(folder))
             signature = graph.signature_def[request.model_spec.signature_name]
-            feeds = {signature.inputs[n].name: tf.make_ndarray(t) for n, t in request.inputs.items()}
+            feeds = {
+                signature.inputs[n].name: tf.make_ndarray(t) for n, t in request.inputs.items()
+            }
             session.run(signature.outputs["labels"].name, feeds)
     except (tf.errors.OpError, OSError, RuntimeError, ValueError) as error:
-        raise LgesegError(f"The model does not run in a session, so it is not pushed: {error}") from error
+        raise LgesegError(
+            f"The model does not run in a session, so it is not pushed: {error}"
+        ) from error

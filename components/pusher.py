@@ -18,7 +18,9 @@ Artifacts = dict[str, list[types.Artifact]]
 
 
 class Executor(executor.Executor):
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
+    def Do(
+        self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]
+    ) -> None:
         [pushed] = output_dict["pushed_model"]
         if not self.CheckBlessing(input_dict):
             self._MarkNotPushed(pushed)

@@ -1,6 +1,6 @@
 """What the source Trainer and the LGE Trainers run, and the component that joins their folds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from lgeseg.schemas.recipe import Recipe
 
 # A stage that stops on validation Dice, but has no folds, holds out one patient in this many.
 _DEFAULT_FOLDS = 5
+# The weights depend on these only in such a stage.
+_INFERENCE_CODE = ("connected.py", "export.py", "inference.py", "locate.py")
 
 
 class TrainerSettings(BaseModel):
@@ -40,8 +42,8 @@ class TrainerSettings(BaseModel):
         return self.model_dump(mode="json")
 
 
-def trainer_code() -> str:
-    return code_digest("models/", "components/trainer", "components/transform")
+def trainer_code(without: Collection[str] = ()) -> str:
+    return code_digest("models/", "components/trainer", "components/transform", without=without)
 
 
 def run_fn(args: FnArgs) -> None:
@@ -65,7 +67,7 @@ def run_fn(args: FnArgs) -> None:
         recipe.model_dump_json(exclude=unused | {"rehearsal"}),
         stage.model_dump_json(),
         repr((settings.seed, settings.fold, folds, rehearsal, hardware.precision())),
-        settings.code,
+        trainer_code(without=() if stage.patience else _INFERENCE_CODE),
         *(split.digest for split in (own, *rehearsed)),
         _weights_digest(start or ()),
     )
@@ -103,7 +105,9 @@ def Ensemble(
 def _export(
     folder: Path, members: Sequence[Arrays], transform_graph: str, settings: TrainerSettings
 ) -> None:
-    export.export(folder, members, *serving_transform(transform_graph), settings.recipe)
+    export.export(
+        folder, members, *serving_transform(transform_graph), settings.recipe, settings.mask_values
+    )
     described = settings.model_dump_json(include={"recipe", "mask_values", "code"})
     ModelCard(
         fingerprint=digest(described, *map(_weights_digest, members)),

@@ -80,7 +80,9 @@ class PreparedSplit:
 
 
 def _prepared(compressed: tf.Tensor) -> Prepared:
-    parsed = tf.io.parse_single_example(tf.io.decode_compressed(compressed, "ZLIB"), _PREPARED_FEATURES)
+    parsed = tf.io.parse_single_example(
+        tf.io.decode_compressed(compressed, "ZLIB"), _PREPARED_FEATURES
+    )
     shares = tf.io.parse_tensor(parsed[features.PREPARED_SHARES], tf.uint8)
     return Prepared(
         image=_image(parsed[features.PREPARED_IMAGE]),

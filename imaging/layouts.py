@@ -51,7 +51,9 @@ def find_in_layouts(files: list[Path]) -> Found:
     return found
 
 
-def _by_scan(pattern: str, files: list[Path], found: Found) -> dict[str, tuple[Path, re.Match[str]]]:
+def _by_scan(
+    pattern: str, files: list[Path], found: Found
+) -> dict[str, tuple[Path, re.Match[str]]]:
     by_scan: dict[str, tuple[Path, re.Match[str]]] = {}
     for path in files:
         if name := match(pattern, path):

@@ -62,7 +62,9 @@ def _case(row: dict[str, str], folder: Path) -> Case:
         split = Split.ADAPT if sequence is Sequence.LGE else Split.SOURCE
     allowed = (Split.ADAPT, Split.TEST) if sequence is Sequence.LGE else (Split.SOURCE,)
     if split and split not in allowed:
-        raise InputError(f"the split of a {sequence} scan is {' or '.join(allowed)}, not {split!r}.")
+        raise InputError(
+            f"the split of a {sequence} scan is {' or '.join(allowed)}, not {split!r}."
+        )
     if split and not row.get("mask"):
         raise InputError(f"a scan in the {split} split needs a mask.")
 

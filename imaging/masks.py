@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lgeseg.imaging.volume import Labels
-from lgeseg.schemas.anatomy import CLASSES, KNOWN_MASK_VALUES, MSCMRSEG, MaskValues, Structure
+from lgeseg.schemas.anatomy import KNOWN_MASK_VALUES, MSCMRSEG, MaskValues, Structure
 from lgeseg.schemas.errors import InputError
 
 _NEAR_INTEGER = 0.05
@@ -20,7 +20,7 @@ def whole_numbers(voxels: NDArray[Any], name: str) -> NDArray[Any]:
             f"{name} has values that are not whole numbers. If this mask was resampled, "
             "resample it again with nearest-neighbour interpolation."
         )
-    return np.rint(voxels).astype(np.int64)
+    return np.asarray(np.rint(voxels), np.int64)
 
 
 def evident_values(voxels: NDArray[Any]) -> MaskValues | None:
@@ -44,11 +44,7 @@ def to_labels(voxels: NDArray[Any], values: MaskValues, name: str) -> Labels:
 
 
 def from_labels(labels: Labels, values: MaskValues) -> NDArray[Any]:
-    """A structure that has no value becomes background."""
-    table = [0] * CLASSES
-    for structure, own in values.labelled.items():
-        table[structure] = own[0]
-    return np.array(table, np.min_scalar_type(max(table)))[labels]
+    return np.array(values.table, np.min_scalar_type(max(values.table)))[labels]
 
 
 def parse_values(text: str) -> MaskValues:

@@ -48,10 +48,6 @@ def stem(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix)]
 
 
-def mask_name(scan: Path) -> str:
-    return f"{stem(scan)}_seg.nii.gz"
-
-
 def read_scan(path: Path) -> NiftiVolume:
     volume = read_volume(path)
     return replace(volume, voxels=as_image(volume.voxels, volume.name))
@@ -64,7 +60,7 @@ def read_volume(path: Path) -> NiftiVolume:
         if not isinstance(image, nib.Nifti1Image):
             raise InputError(f"{path} is not a NIfTI file.")
         # nibabel replaces a spacing of 0 by 1, so the spacing comes from the header as stored.
-        with nib.openers.ImageOpener(path) as file:
+        with nib.openers.ImageOpener(str(path)) as file:
             stored = type(image.header).from_fileobj(file, check=False)
         if any(length != 1 for length in image.shape[3:]):
             raise InputError(
@@ -85,7 +81,7 @@ def read_volume(path: Path) -> NiftiVolume:
 def write_mask(path: Path, values: NDArray[Any], scan: NiftiVolume) -> None:
     """Writes integer voxels with the scan's axes and geometry, and nothing else of its header."""
     voxels = values.transpose(np.argsort(scan.file_axes)).reshape(scan.header.get_data_shape())
-    kind = nib.Nifti2Image if isinstance(scan.header, nib.Nifti2Header) else nib.Nifti1Image
+    kind: Any = nib.Nifti2Image if isinstance(scan.header, nib.Nifti2Header) else nib.Nifti1Image
     image = kind(voxels, None)
     for field in _GEOMETRY_FIELDS:
         image.header[field] = scan.header[field]

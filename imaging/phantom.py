@@ -37,9 +37,15 @@ class _Protocol:
 
 
 _PROTOCOLS = {
-    Sequence.BSSFP: _Protocol("C0", 8, 1.5, 0.02, (0, 0.25, 0.9, 0.85, 0.25, 1, 0.2, 0.04, 0.3, 0.8)),
-    Sequence.T2: _Protocol("T2", 4, 1.65, 0.04, (0, 0.6, 0.1, 0.12, 0.8, 0.25, 0.35, 0.03, 0.4, 0.9)),
-    Sequence.LGE: _Protocol("LGE", 12, 1.1, 0.05, (0, 0.1, 0.6, 0.55, 0.85, 0.9, 0.3, 0.04, 0.4, 0.2)),
+    Sequence.BSSFP: _Protocol(
+        "C0", 8, 1.5, 0.02, (0, 0.25, 0.9, 0.85, 0.25, 1, 0.2, 0.04, 0.3, 0.8)
+    ),
+    Sequence.T2: _Protocol(
+        "T2", 4, 1.65, 0.04, (0, 0.6, 0.1, 0.12, 0.8, 0.25, 0.35, 0.03, 0.4, 0.9)
+    ),
+    Sequence.LGE: _Protocol(
+        "LGE", 12, 1.1, 0.05, (0, 0.1, 0.6, 0.55, 0.85, 0.9, 0.3, 0.04, 0.4, 0.2)
+    ),
 }
 _FIELD_MM = 240.0
 _STACK_MM = 72.0
@@ -79,7 +85,9 @@ def write_cohort(folder: Path, source_patients: int, lge_patients: int) -> None:
         images, masks = folder / "c0t2lge", folder / f"{protocol.file_tag.lower()}gt"
         images.mkdir(parents=True, exist_ok=True)
         masks.mkdir(exist_ok=True)
-        for patient in range(1, 1 + (lge_patients if sequence is Sequence.LGE else source_patients)):
+        for patient in range(
+            1, 1 + (lge_patients if sequence is Sequence.LGE else source_patients)
+        ):
             phantom = make_phantom(patient, sequence)
             affine = _oblique_affine(phantom.spacing_mm)
             name = f"patient{patient}_{protocol.file_tag}"
@@ -115,14 +123,18 @@ def _anatomy(random: np.random.Generator, slices: int, size: int, pixel_mm: floa
     for kind, edge in ((_Tissue.FAT, 1.0), (_Tissue.MUSCLE, 0.93), (_Tissue.LUNG, 0.84)):
         paint(kind, body < edge)
     # The heart's own frame: the LV at 0, and the RV towards -1.
-    heart = (chest - complex(*random.uniform((5, -12), (22, 8)))) * np.exp(1j * random.normal(0, 0.4))
+    heart = (chest - complex(*random.uniform((5, -12), (22, 8)))) * np.exp(
+        1j * random.normal(0, 0.4)
+    )
     paint(_Tissue.LIVER, (ellipse(heart + 25 - 72j, 65, 38) < 1) & (body < 0.84))
     paint(_Tissue.STOMACH, (ellipse(heart - 42 - 55j, 17, 13) < 1) & (body < 0.84))
 
     cavity_mm, wall_mm = random.uniform(20, 29), random.uniform(7.5, 11)
     radius = ellipse(heart, 1, random.uniform(0.9, 1.1))
     inner = cavity_mm * taper - 4 * (1 - height)
-    rv = ellipse((heart + cavity_mm * taper) / taper, random.uniform(30, 40), random.uniform(34, 44))
+    rv = ellipse(
+        (heart + cavity_mm * taper) / taper, random.uniform(30, 40), random.uniform(34, 44)
+    )
     paint(_Tissue.FAT, (radius < inner + wall_mm + 3) | (rv < 1.16))
     paint(_Tissue.MUSCLE, rv < 1.08)
     paint(_Tissue.RV, rv < 1)

@@ -14,7 +14,7 @@ from lgeseg.imaging.case import Case
 from lgeseg.imaging.cohort import find_cohort
 from lgeseg.imaging.split import assign_splits, shortfalls
 from lgeseg.imaging.volume import Spacing
-from lgeseg.schemas.anatomy import MaskValues, Structure
+from lgeseg.schemas.anatomy import MSCMRSEG, MaskValues, Structure
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
@@ -49,7 +49,7 @@ class Plan(BaseModel):
     def lge_mask_values(self) -> MaskValues:
         """The values for predictions: of the adaptation data, the fullest if there are several."""
         values = [case.mask_values for case in self.cases(Split.ADAPT) if case.mask_values]
-        return max(values, key=lambda own: len(own.labelled))
+        return max(values, key=lambda own: len(own.labelled), default=MSCMRSEG)
 
     def require_sound(self) -> None:
         if self.problems:

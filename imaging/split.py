@@ -11,6 +11,10 @@ from lgeseg.schemas.config import Config
 from lgeseg.schemas.features import Split
 
 
+def patient_names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
 def assign_splits(cases: Many[Case], adapt_on: Many[str], config: Config) -> Found:
     """Gives every case that has a mask its split. `adapt_on` overrules a manifest's column."""
     found = Found()
@@ -75,14 +79,19 @@ def shortfalls(cases: Many[Case], config: Config) -> list[str]:
     if not count[Split.SOURCE]:
         problems.append("The source split is empty: no bSSFP or T2 scan has a mask.")
     if not count[Split.ADAPT]:
-        return [*problems, "The adapt split is empty: there is no LGE scan with a mask to adapt on."]
+        return [
+            *problems,
+            "The adapt split is empty: there is no LGE scan with a mask to adapt on.",
+        ]
     if not count[Split.TEST]:
         problems.append(
             "The test split is empty: no labelled LGE patient is left to test on, so no model "
             "could be blessed. Leave at least one out of --adapt-on, or label another."
         )
     if config.folds > count[Split.ADAPT]:
-        problems.append(f"{config.folds} folds need as many adaptation patients, not {count[Split.ADAPT]}.")
+        problems.append(
+            f"{config.folds} folds need as many adaptation patients, not {count[Split.ADAPT]}."
+        )
     for split, stage in ((Split.SOURCE, config.recipe.source), (Split.ADAPT, config.recipe.adapt)):
         if stage.patience and count[split] == 1:
             problems.append(f"Stopping on validation Dice needs two patients in the {split} split.")

@@ -51,7 +51,10 @@ def align(mask: Volume, scan: Volume) -> NDArray[Any]:
         voxels: NDArray[Any] = orientations.apply_orientation(mask.voxels, turn)
         drift = to_scan @ orientations.inv_ornt_aff(turn, mask.voxels.shape) - np.eye(4)
         corners = np.array(list(itertools.product(*((0, n - 1) for n in voxels.shape), [1])))
-        if voxels.shape == scan.voxels.shape and np.abs(corners @ drift.T).max() < _TOLERANCE_VOXELS:
+        if (
+            voxels.shape == scan.voxels.shape
+            and np.abs(corners @ drift.T).max() < _TOLERANCE_VOXELS
+        ):
             return voxels
         unturned = np.array_equal(turn, [[0, 1], [1, 1], [2, 1]])
         if same_layout and unturned and not (mask.placed and scan.placed):

@@ -8,9 +8,15 @@ from lgeseg.models.draws import Draws
 from lgeseg.schemas.recipe import Recipe
 
 
-def draw_positions(draws: Draws, heart_px: tf.Tensor, size_px: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+def draw_positions(
+    draws: Draws, heart_px: tf.Tensor, size_px: tf.Tensor, recipe: Recipe
+) -> tf.Tensor:
     """`[2, patch, patch]`: the row and column in the slice that each pixel of the patch shows."""
-    settings, patch_px, pixel_mm = recipe.augmentation, recipe.patch_px, recipe.preprocessing.pixel_mm
+    settings, patch_px, pixel_mm = (
+        recipe.augmentation,
+        recipe.patch_px,
+        recipe.preprocessing.pixel_mm,
+    )
     # Patches from anywhere teach the network what is not a heart.
     centre = tf.where(
         draws.chance(settings.anywhere),

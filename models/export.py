@@ -10,6 +10,8 @@ from lgeseg.models.checkpoint import Arrays
 from lgeseg.models.inference import segment
 from lgeseg.models.networks import build_network
 from lgeseg.schemas import features, limits
+from lgeseg.schemas.anatomy import MaskValues
+from lgeseg.schemas.model_card import SIGNATURE
 from lgeseg.schemas.recipe import Recipe
 
 RECORDS_SIGNATURE = "segment_records"
@@ -20,7 +22,12 @@ Prepare = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def export(
-    folder: Path, members: Sequence[Arrays], prepare: Prepare, needs: object, recipe: Recipe
+    folder: Path,
+    members: Sequence[Arrays],
+    prepare: Prepare,
+    needs: object,
+    recipe: Recipe,
+    values: MaskValues,
 ) -> None:
     """Saves the ensemble of `members`, in float32. `needs` is whatever `prepare` keeps alive."""
     networks = [_network(weights, recipe) for weights in members]
@@ -34,7 +41,8 @@ def export(
     def serve(image: tf.Tensor, spacing: tf.Tensor) -> dict[str, tf.Tensor]:
         image, spacing = _checked(image, spacing)
         size = tf.shape(image)[1:]
-        return {"labels": segment(networks, prepare(image, spacing), spacing[0], size, recipe)}
+        found = segment(networks, prepare(image, spacing), spacing[0], size, recipe)
+        return {**found._asdict(), "mask_values": tf.constant(values.table, tf.int64)}
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "records")])
     def segment_records(records: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -55,9 +63,7 @@ def export(
     module.needs = needs
     # A session, and so TensorFlow Serving, cannot restore variables tracked through Keras 3.
     module.weights = [weight.value for network in networks for weight in network.weights]
-    tf.saved_model.save(
-        module, str(folder), {"serving_default": serve, RECORDS_SIGNATURE: segment_records}
-    )
+    tf.saved_model.save(module, str(folder), {SIGNATURE: serve, RECORDS_SIGNATURE: segment_records})
 
 
 def save_weights(folder: Path, weights: Arrays, recipe: Recipe) -> None:

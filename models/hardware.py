@@ -27,7 +27,9 @@ def training_scope() -> Iterator[None]:
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision())
     several = len(devices()) > 1
-    strategy = tf.distribute.MirroredStrategy(devices()) if several else tf.distribute.get_strategy()
+    strategy = (
+        tf.distribute.MirroredStrategy(devices()) if several else tf.distribute.get_strategy()
+    )
     try:
         with strategy.scope():
             yield

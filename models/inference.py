@@ -1,20 +1,33 @@
 """From a prepared volume to labels: find the heart, segment around it, and clean the result."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from lgeseg.models.connected import keep_largest
 from lgeseg.models.locate import find_heart
 from lgeseg.models.window import Logits, cut, probabilities
-from lgeseg.schemas.anatomy import CLASSES
+from lgeseg.schemas.anatomy import CLASSES, Structure
 from lgeseg.schemas.recipe import Recipe
+
+# Under this, what was outlined is taken to be no heart at all.
+_HEART_CONFIDENCE = 0.5
+
+
+class Segmentation(NamedTuple):
+    labels: tf.Tensor  # uint8 [slices, rows, columns]
+    confidence: tf.Tensor  # float32 [], from 0 to 1
 
 
 def segment(
-    networks: Sequence[Logits], image: tf.Tensor, slice_mm: tf.Tensor, size: tf.Tensor, recipe: Recipe
-) -> tf.Tensor:
-    """uint8 labels `[slices, *size]` for a prepared image that covers the same field of view."""
+    networks: Sequence[Logits],
+    image: tf.Tensor,
+    slice_mm: tf.Tensor,
+    size: tf.Tensor,
+    recipe: Recipe,
+) -> Segmentation:
+    """Labels of shape `[slices, *size]` for a prepared image that covers the same field of view."""
     window = find_heart(networks[0], image, recipe)
     slices = cut(image, window)
     views = [[], [1, 2], [1], [2]][: 4 if recipe.inference.mirror else 1]
@@ -26,7 +39,19 @@ def segment(
         ]
     )
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
-    return _labels_on_grid(smoothed, window.start, tf.shape(image)[1:], size)
+    labels = _labels_on_grid(smoothed, window.start, tf.shape(image)[1:], size)
+    confidence = _confidence(votes / (len(networks) * len(views)))
+    return Segmentation(labels * tf.cast(confidence >= _HEART_CONFIDENCE, tf.uint8), confidence)
+
+
+def _confidence(votes: tf.Tensor) -> tf.Tensor:
+    """The Dice of Myo and LV that the probabilities themselves lead one to expect."""
+    wall_and_cavity = votes[..., Structure.Myo.value : Structure.LV.value + 1]
+    chosen = tf.cast(wall_and_cavity > 0.5, tf.float32)
+    both, total = (
+        tf.reduce_sum(t, [0, 1, 2]) for t in (chosen * wall_and_cavity, chosen + wall_and_cavity)
+    )
+    return tf.reduce_mean(tf.math.divide_no_nan(2 * both, total))
 
 
 def _smooth_across_slices(votes: tf.Tensor, slice_mm: tf.Tensor, sigma_mm: float) -> tf.Tensor:

@@ -19,7 +19,9 @@ def segmentation_loss(cross_entropy: float) -> Callable[[tf.Tensor, tf.Tensor], 
     def loss(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         labelled = tf.cast(shares[:, :1, :1] != UNLABELLED, tf.float32)
         # Classes first: sums over a short last axis are slow on a CPU.
-        labelled, shares, logits = (tf.transpose(t, [3, 0, 1, 2]) for t in (labelled, shares, logits))
+        labelled, shares, logits = (
+            tf.transpose(t, [3, 0, 1, 2]) for t in (labelled, shares, logits)
+        )
         odds = tf.exp(logits - tf.stop_gradient(tf.reduce_max(logits, axis=0)))
         predicted = _with_background(labelled * odds[1:] / tf.reduce_sum(odds, axis=0))
         true = _with_background(labelled * shares)

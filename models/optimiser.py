@@ -29,15 +29,17 @@ class ConvolutionMuon(keras.optimizers.AdamW):
     """
 
     _MOMENTUM = 0.9
-    # Scales an orthogonal update to the size of AdamW's, so that the two share a learning rate.
-    _UPDATE_RMS = 0.2
+    # The size of an update, as a share of the learning rate, which AdamW's variables also use.
+    _UPDATE_RMS = 0.4
 
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
             super().build(variables)
             self._trends = [self.add_variable_from_reference(v, "trend") for v in variables]
 
-    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+    def update_step(
+        self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor
+    ) -> None:
         if tuple(variable.shape[:-2]) != (3, 3):
             super().update_step(gradient, variable, learning_rate)
             return

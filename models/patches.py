@@ -8,8 +8,8 @@ import tensorflow as tf
 from lgeseg.models.augment_appearance import change_appearance
 from lgeseg.models.augment_geometry import draw_positions, sample
 from lgeseg.models.draws import Draws
-from lgeseg.models.window import standardise
 from lgeseg.models.losses import UNLABELLED
+from lgeseg.models.window import standardise
 from lgeseg.schemas.recipe import Recipe
 
 _SHUFFLED_SLICES = 100_000
@@ -32,7 +32,11 @@ class _Slice(NamedTuple):
 
 
 def patch_batches(
-    pools: Sequence[tuple[tf.data.Dataset, float]], recipe: Recipe, batch_size: int, seed: int, skip: int = 0
+    pools: Sequence[tuple[tf.data.Dataset, float]],
+    recipe: Recipe,
+    batch_size: int,
+    seed: int,
+    skip: int = 0,
 ) -> tf.data.Dataset:
     """Batches of (image, shares), drawn from datasets of `Prepared` volumes at the given rates.
 

@@ -101,7 +101,7 @@ def _validator(network: keras.Model, job: Job) -> Callable[[], float | None]:
     @tf.function(reduce_retracing=True)
     def dice(volume: Prepared) -> tf.Tensor:
         size = tf.shape(volume.image)[1:]
-        labels = segment([network], volume.image, volume.slice_mm, size, job.recipe)
+        labels = segment([network], volume.image, volume.slice_mm, size, job.recipe).labels
         predicted = tf.one_hot(tf.cast(labels, tf.int32) - 1, CLASSES - 1)
         true = tf.cast(volume.shares > 127, tf.float32)
         both, total = (tf.reduce_sum(t, [0, 1, 2]) for t in (predicted * true, predicted + true))

@@ -1,14 +1,16 @@
 """The pipeline, from NIfTI files to a pushed model. Every runner runs this one."""
 
+from ml_metadata.proto.metadata_store_pb2 import ConnectionConfig
 from tfx import v1 as tfx
 from tfx.types.channel import union
 
 from lgeseg.components import trainer, transform
 from lgeseg.components.evaluation import eval_config
 from lgeseg.components.example_gen import NiftiExampleGen
-from lgeseg.components.fingerprint import code_digest
+from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.components.packager import Packager
 from lgeseg.components.pusher import Pusher
+from lgeseg.components.report import RunReport
 from lgeseg.components.validation import AnomalyGate, RecordSchema, schema_text
 from lgeseg.imaging.plan import Plan
 from lgeseg.pipeline.run_folder import RunFolder
@@ -28,9 +30,12 @@ _BEAM_ARGS = (
 )
 
 
-def build_pipeline(plan: Plan, config: Config, run: RunFolder) -> tfx.dsl.Pipeline:
+def build_pipeline(
+    plan: Plan, config: Config, run: RunFolder, connection: ConnectionConfig
+) -> tfx.dsl.Pipeline:
+    planned = plan.model_dump_json(include={"entries"})
     ingest = NiftiExampleGen(
-        plan=plan.model_dump_json(include={"entries"}),
+        plan=planned,
         code=code_digest("imaging/", "components/example_gen"),
     )
     examples = ingest.outputs["examples"]
@@ -103,14 +108,36 @@ def build_pipeline(plan: Plan, config: Config, run: RunFolder) -> tfx.dsl.Pipeli
         push_destination=tfx.proto.PushDestination(filesystem={"base_directory": str(run.serving)}),
     )
 
+    source_evaluator = tfx.components.Evaluator(
+        examples=examples,
+        example_splits=[TEST],
+        model=source.outputs["model"],
+        eval_config=eval_config(dice_floor=None),
+    ).with_id("SourceEvaluator")
+    source_evaluator.add_upstream_node(pusher)
+    report = RunReport(
+        plan=planned,
+        config=config.model_dump_json(exclude={"beam_args"}),
+        code=code_digest("analysis/", "components/report"),
+        model=model,
+        evaluation=evaluator.outputs["evaluation"],
+        source_evaluation=source_evaluator.outputs["evaluation"],
+        source_run=source.outputs["model_run"],
+        lge_runs=union([fold.outputs["model_run"] for fold in folds]),
+    )
+
     return tfx.dsl.Pipeline(
-        pipeline_name=MODEL_NAME,
+        # Run folders that share a MySQL database must not share a baseline.
+        pipeline_name=f"{MODEL_NAME}-{digest(str(run.root))}"
+        if connection.HasField("mysql")
+        else MODEL_NAME,
         pipeline_root=str(run.artifacts),
         components=[
             *(ingest, record_schema, statistics, validator, gate, prepare),
             *(source, *adapted, latest_blessed, evaluator, packager, pusher),
+            *(source_evaluator, report),
         ],
-        metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(str(run.metadata)),
+        metadata_connection_config=connection,
         beam_pipeline_args=[*_BEAM_ARGS, *config.beam_args],
         enable_cache=True,
     )

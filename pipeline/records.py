@@ -11,6 +11,12 @@ from lgeseg.pipeline.run_folder import RunFolder
 _URI_DEPTH = 3
 
 
+def sqlite(run: RunFolder) -> metadata_store_pb2.ConnectionConfig:
+    return metadata_store_pb2.ConnectionConfig(
+        sqlite={"filename_uri": str(run.metadata), "connection_mode": "READWRITE_OPENCREATE"}
+    )
+
+
 def outputs(
     connection: metadata_store_pb2.ConnectionConfig, run_id: str
 ) -> dict[tuple[str, str], metadata_store_pb2.Artifact]:
@@ -25,7 +31,7 @@ def outputs(
             for event in store.get_events_by_execution_ids([max(own)]) if own else ():
                 if event.type == metadata_store_pb2.Event.OUTPUT:
                     [artifact] = store.get_artifacts_by_id([event.artifact_id])
-                    found[node.name.partition(".")[2], event.path.steps[0].key] = artifact
+                    found[node.name.rpartition(".")[2], event.path.steps[0].key] = artifact
     return found
 
 

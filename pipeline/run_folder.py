@@ -39,6 +39,10 @@ class RunFolder:
         return self.root / "scores.json"
 
     @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
     def log(self) -> Path:
         return self.root / "lgeseg.log"
 
@@ -47,11 +51,15 @@ class RunFolder:
         """Makes the folder, and keeps other runs out of it. The lock dies with the process."""
         # TensorFlow and Beam would read these as wildcards, and find no files.
         if wildcards := set(str(self.root)) & set("*?[]\\"):
-            raise InputError(f"A run folder's path may not hold {' or '.join(wildcards)}: {self.root}")
+            raise InputError(
+                f"A run folder's path may not hold {' or '.join(wildcards)}: {self.root}"
+            )
         self.root.mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(self.root / _LOCK, blocking=wait).acquire()
         except Timeout:
-            raise InputError(f"Another run is using {self.root}. Wait, or choose another --out.") from None
+            raise InputError(
+                f"Another run is using {self.root}. Wait, or choose another --out."
+            ) from None
         with held:
             yield

@@ -48,6 +48,15 @@ class MaskValues(BaseModel):
         by_structure = zip(Structure, (self.myo, self.lv, self.rv), strict=True)
         return {structure: values for structure, values in by_structure if values}
 
+    @property
+    def table(self) -> list[int]:
+        """The value to write for each label. A structure that has none becomes background."""
+        return [0, *(self.labelled.get(structure, (0,))[0] for structure in Structure)]
+
+    @classmethod
+    def from_table(cls, table: list[int]) -> Self:
+        return cls.model_validate({s.name.lower(): [table[s]] for s in Structure if table[s]})
+
     def __str__(self) -> str:
         return ", ".join(f"{s.name} {'/'.join(map(str, v))}" for s, v in self.labelled.items())
 

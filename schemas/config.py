@@ -32,13 +32,16 @@ class Config(Settings):
 
 def load_config(recipe: str = "default", file: Path | None = None, **options: Any) -> Config:
     """Options that are None are left to the file."""
+    return parse_config(recipe, read_config_file(file), str(file or "Options"), **options)
+
+
+def read_config_file(file: Path | None) -> str:
     try:
-        text = file.read_text(encoding="utf-8-sig") if file else ""
+        return file.read_text(encoding="utf-8-sig") if file else ""
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
-    return parse_config(recipe, text, str(file or "The configuration"), **options)
 
 
 def parse_config(recipe: str, toml: str, origin: str, **options: Any) -> Config:

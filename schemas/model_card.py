@@ -10,8 +10,10 @@ from lgeseg.schemas.anatomy import MaskValues
 from lgeseg.schemas.errors import InputError
 
 MODEL_NAME = "lgeseg"
+SIGNATURE = "serving_default"
 FORMAT_VERSION = 1
 CARD_PATH = "assets.extra/lgeseg.json"
+WARM_UP_PATH = "assets.extra/tf_serving_warmup_requests"
 
 
 class ModelCard(BaseModel):

@@ -1,4 +1,4 @@
-"""How long work reports on itself. It goes through `logging`, which reaches out of TFX's executors."""
+"""How long work reports on itself: through `logging`, which reaches out of TFX's executors."""
 
 import logging
 from dataclasses import dataclass

@@ -78,7 +78,9 @@ PAPER = Recipe(
     augmentation=Augmentation(
         rotation_deg=30, zoom=1.2, shift_mm=0, anywhere=0, intensity_shift=0.1, contrast=0, scar=0
     ),
-    optimisation=Optimisation(optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0),
+    optimisation=Optimisation(
+        optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0
+    ),
     source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
     adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
     rehearsal=0,

@@ -1,42 +1,53 @@
 """An exported model, run in this process."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from lgeseg.imaging.volume import Labels, Spacing
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.model_card import ModelCard, versions
+from lgeseg.schemas.model_card import SIGNATURE, ModelCard, versions
+
+Tensors = Mapping[str, NDArray[Any]]
 
 
 def find_model(path: Path) -> Path:
     """The SavedModel at `path`, or the newest one in a run folder or its `serving` folder."""
     if (path / "saved_model.pb").is_file():
         return path
-    if pushed := versions(path / "serving") or versions(path):
+    if pushed := versions(serving_folder(path)):
         return pushed[-1]
-    if not path.is_dir():
-        raise InputError(f"{path} is not a folder. Give a run folder or a SavedModel's folder.")
     raise InputError(f"{path} holds no model. A run folder has one once a model has been blessed.")
+
+
+def serving_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Give a run folder.")
+    return path / "serving" if (path / "serving").is_dir() else path
 
 
 class LocalModel:
     """Loads through a session, as TensorFlow Serving does. It is safe to share between threads."""
 
     def __init__(self, folder: Path) -> None:
-        self.card = ModelCard.read(folder)
+        ModelCard.read(folder)
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         try:
             with self._session.graph.as_default():
                 graph = tf.compat.v1.saved_model.loader.load(self._session, ["serve"], str(folder))
         except (tf.errors.OpError, OSError, RuntimeError, ValueError, IndexError) as error:
-            raise InputError(f"The model in {folder} is damaged: {error}") from None
-        self.signatures = graph.signature_def
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise InputError(f"The model in {folder} is damaged: {cause}") from None
+        self.signatures = dict(graph.signature_def)
 
-    def labels(self, image: NDArray[np.float32], spacing_mm: Spacing) -> Labels:
-        signature = self.signatures["serving_default"]
-        inputs = {"image": image, "spacing": spacing_mm}
-        feeds = {signature.inputs[name].name: value for name, value in inputs.items()}
-        return np.asarray(self._session.run(signature.outputs["labels"].name, feeds))
+    def run(self, inputs: Tensors, signature: str = SIGNATURE, only: Iterable[str] = ()) -> Tensors:
+        """All of the signature's outputs, unless `only` names some."""
+        tensors = self.signatures[signature]
+        feeds = {tensors.inputs[name].name: value for name, value in inputs.items()}
+        fetches = {name: tensors.outputs[name].name for name in only or tensors.outputs}
+        return {
+            name: np.asarray(value) for name, value in self._session.run(fetches, feeds).items()
+        }

@@ -1,38 +1,69 @@
 """`lgeseg.Segmenter`: the Python face of `lgeseg predict`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lgeseg.imaging import masks, nifti
+from lgeseg.imaging.inputs import read_scan
+from lgeseg.imaging.outputs import write_labels
 from lgeseg.imaging.volume import Labels, as_image
 from lgeseg.schemas.anatomy import MaskValues
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.limits import grid_problem
+from lgeseg.serving.client import RemoteModel
 from lgeseg.serving.local_model import LocalModel, find_model
+
+AnyPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    # Of the image's shape: 0 background, 1 Myo, 2 LV, 3 RV.
+    labels: Labels
+    # The Dice that the model expects of its own wall and cavity, from 0 to 1.
+    confidence: float
+    # The values of the LGE masks that the model learnt from. Mask files are written with these.
+    mask_values: MaskValues
 
 
 class Segmenter:
-    """Segments LGE scans with a run folder's newest blessed model, or with a given SavedModel."""
+    """Segments LGE scans, in this process or through a server.
 
-    def __init__(self, model: str | PathLike[str]) -> None:
-        self._model = LocalModel(find_model(Path(model)))
+    Args:
+        model: a run folder, for its newest blessed model, or a SavedModel's folder.
+        server: `HOST:PORT` of TensorFlow Serving or `lgeseg serve`, instead of `model`.
+        version: the server's version of the model; by default, its newest.
+        tls: True for TLS, or the PEM file of the authority that signed the server's certificate.
+        timeout_s: how long one scan may take on the server, retries included.
+    """
 
-    @property
-    def mask_values(self) -> MaskValues:
-        """The values that `segment_file` writes: those of the LGE masks that the model learnt."""
-        return self._model.card.mask_values
+    def __init__(
+        self,
+        model: AnyPath | None = None,
+        *,
+        server: str | None = None,
+        version: int | None = None,
+        tls: bool | AnyPath = False,
+        timeout_s: float = 120.0,
+    ) -> None:
+        self._model: LocalModel | RemoteModel
+        if server is not None and model is None:
+            self._model = RemoteModel(
+                server, version, tls if isinstance(tls, bool) else Path(tls), timeout_s
+            )
+        elif model is None or server is not None:
+            raise InputError("Give either a model or a server.")
+        elif version is not None or tls:
+            raise InputError("A version and TLS are for a server. For a model, name its folder.")
+        else:
+            self._model = LocalModel(find_model(Path(model)))
 
-    def segment(self, image: ArrayLike, spacing_mm: Sequence[float]) -> Labels:
-        """Labels of the image's shape: 0 background, 1 Myo, 2 LV, 3 RV.
-
-        Args:
-            image: raw voxels, `[slices, rows, columns]`.
-            spacing_mm: the distance between slices, between rows and between columns.
-        """
+    def segment(self, image: ArrayLike, spacing_mm: Sequence[float]) -> Prediction:
+        """`image` is raw voxels, `[slices, rows, columns]`. `spacing_mm` is in the same order."""
         voxels = np.asarray(image)
         if voxels.ndim != 3 or len(spacing_mm) != 3:
             raise InputError(
@@ -41,14 +72,19 @@ class Segmenter:
             )
         if problem := grid_problem(voxels.shape, spacing_mm):
             raise InputError(f"The image cannot be segmented: {problem}.")
-        slices_mm, rows_mm, columns_mm = spacing_mm
-        return self._model.labels(as_image(voxels, "The image"), (slices_mm, rows_mm, columns_mm))
+        reply = self._model.run(
+            {"image": as_image(voxels, "The image"), "spacing": np.array(spacing_mm, np.float32)}
+        )
+        values = MaskValues.from_table(reply["mask_values"].tolist())
+        return Prediction(reply["labels"], float(reply["confidence"]), values)
 
-    def segment_file(self, scan: str | PathLike[str], out: str | PathLike[str]) -> Path:
-        """Writes `<out>/<scan name>_seg.nii.gz` on the scan's own grid, and returns its path."""
-        volume = nifti.read_scan(Path(scan))
-        labels = self.segment(volume.voxels, volume.spacing_mm)
-        path = Path(out) / nifti.mask_name(Path(scan))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        nifti.write_mask(path, masks.from_labels(labels, self.mask_values), volume)
-        return path
+    def segment_file(
+        self, scan: AnyPath, out: AnyPath, series: int | None = None, phase: int | None = None
+    ) -> Path:
+        """Writes `<out>/<scan name>_seg.nii.gz` on the scan's own grid, and returns its path.
+
+        `scan` is a NIfTI file or a DICOM series' folder, which also gets `<scan name>_seg.dcm`.
+        """
+        volume = read_scan(Path(scan), series, phase)
+        found = self.segment(volume.voxels, volume.spacing_mm)
+        return write_labels(Path(scan), volume, found.labels, found.mask_values, Path(out))

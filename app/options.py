@@ -1,0 +1,27 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Data = Annotated[list[Path], Argument(help="Folders of labelled scans, or CSV manifests.")]
+AdaptOn = Annotated[
+    str,
+    Option(
+        metavar="PATIENT,...",
+        help="LGE patients to fine-tune on; the other labelled ones are the test set. "
+        "Without it, the split is drawn by seed.",
+    ),
+]
+RecipeName = Annotated[str, Option(help="default, or paper for the published method.")]
+ConfigFile = Annotated[Path | None, Option(help="A TOML file of settings.")]
+Folds = Annotated[
+    int | None, Option(help="Cross-validate over the adaptation patients, and push the ensemble.")
+]
+Seed = Annotated[int | None, Option(help="Fixes the split, the weights and the augmentation.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, not tables.")]
+Values = Annotated[str, Option(help="The mask's values: acdc, emidec, or as in myo=1,lv=2,rv=3.")]
+Series = Annotated[int | None, Option(help="Which series of a DICOM folder, if it has several.")]
+Phase = Annotated[int | None, Option(help="Which phase of a DICOM series, if it has several.")]
+Scar = Annotated[Literal["anchored", "fwhm", "nsd"], Option(help="The rule that finds scar.")]

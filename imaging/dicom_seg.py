@@ -1,0 +1,69 @@
+"""Writes labels as a DICOM Segmentation that refers to the images they were drawn on."""
+
+import copy
+import io
+from collections.abc import Collection
+from importlib import metadata
+
+import highdicom as hd
+import numpy as np
+from pydicom.sr.coding import Code
+
+from lgeseg.imaging.dicom import DicomVolume, quietly
+from lgeseg.imaging.volume import Labels
+from lgeseg.schemas.anatomy import Structure
+
+_CONCEPTS = {
+    Structure.Myo: Code("49848007", "SCT", "Left ventricular myocardium"),
+    Structure.LV: Code("87878005", "SCT", "Left ventricle"),
+    Structure.RV: Code("53085002", "SCT", "Right ventricle"),
+}
+_ANATOMICAL_STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+# A SEG copies these from its images. They may be empty, but anonymisers often remove them.
+_COPIED = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+
+
+def segmentation_bytes(
+    scan: DicomVolume, labels: Labels, structures: Collection[Structure]
+) -> bytes:
+    version = metadata.version("lgeseg")
+    algorithm = hd.AlgorithmIdentificationSequence("lgeseg", _ARTIFICIAL_INTELLIGENCE, version)
+    descriptions = [
+        hd.seg.SegmentDescription(
+            number,
+            structure.name,
+            _ANATOMICAL_STRUCTURE,
+            _CONCEPTS[structure],
+            "AUTOMATIC",
+            algorithm,
+        )
+        for number, structure in enumerate(structures, 1)
+    ]
+    content = io.BytesIO()
+    with quietly():
+        images = [copy.deepcopy(image) for image in scan.images]
+        for image in images:
+            for keyword in _COPIED:
+                image.setdefault(keyword, "")
+            image.SliceThickness = image.get("SliceThickness") or round(scan.spacing_mm[0], 4)
+        hd.seg.Segmentation(
+            source_images=images,
+            pixel_array=np.stack([labels == structure for structure in structures], axis=-1),
+            segmentation_type="BINARY",
+            segment_descriptions=descriptions,
+            series_instance_uid=hd.UID(),
+            series_number=1000 + int(images[0].get("SeriesNumber") or 0),
+            sop_instance_uid=hd.UID(),
+            instance_number=1,
+            manufacturer="lgeseg",
+            manufacturer_model_name="lgeseg",
+            software_versions=version,
+            device_serial_number="none",
+            series_description="lgeseg, for research only",
+            omit_empty_frames=False,
+        ).save_as(content)
+    return content.getvalue()

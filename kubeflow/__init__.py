@@ -1,0 +1,1 @@
+"""The pipeline as Kubeflow tasks, with its image and the manifests for serving."""

@@ -1,0 +1,50 @@
+"""What a cluster must be told about a pipeline, beyond what a local run needs."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from lgeseg.schemas.errors import InputError
+
+MOUNT = "/mnt/lgeseg"
+PASSWORD_VARIABLE = "LGESEG_MYSQL_PASSWORD"
+
+
+class MySql(BaseModel):
+    user: str
+    host: str
+    port: int
+    database: str
+
+    @classmethod
+    def parse(cls, address: str) -> Self:
+        try:
+            parts = urlsplit(f"//{address}")
+            database = parts.path.strip("/")
+            if parts.username and parts.hostname and database and parts.password is None:
+                port = parts.port or 3306
+                return cls(user=parts.username, host=parts.hostname, port=port, database=database)
+        except ValueError:
+            pass
+        raise InputError(
+            "Give --mysql as USER@HOST:PORT/DATABASE. The password comes from --mysql-secret."
+        )
+
+
+class Cluster(BaseModel):
+    image: str
+    claim: str
+    gpus: int
+    mysql: str = ""
+    mysql_secret: str = ""
+
+
+class Request(BaseModel):
+    """A run's parameters. Relative paths start at the volume's mount point."""
+
+    data: list[str]
+    run_folder: str
+    recipe: str = "default"
+    adapt_on: str = ""
+    config: str = ""

@@ -1,0 +1,92 @@
+"""What a Kubeflow task does in its pod. Tasks share only the volume and ML Metadata."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kfp import dsl
+from ml_metadata.proto.metadata_store_pb2 import ConnectionConfig
+from pydantic import BaseModel
+
+from lgeseg.imaging.plan import Plan, make_plan
+from lgeseg.imaging.split import patient_names
+from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, MySql, Request
+from lgeseg.pipeline import nodes, records, results
+from lgeseg.pipeline.dag import build_pipeline
+from lgeseg.pipeline.run_folder import RunFolder
+from lgeseg.schemas.config import Config, parse_config
+from lgeseg.schemas.errors import LgesegError
+from lgeseg.schemas.files import write_atomically
+from lgeseg.schemas.progress import LOGGER
+
+
+class _Planned(BaseModel):
+    plan: Plan
+    config: Config
+
+
+def check(run_id: str, request: Request, folds: int, mysql: str) -> None:
+    """Reads the data once, and leaves the plan for the run's other tasks."""
+    with _claimed(request.run_folder) as run:
+        # A retried pod must not change the plan under tasks that have used it.
+        if not (path := _plan_file(run, run_id)).exists():
+            config = parse_config(
+                request.recipe, request.config, "The config parameter", folds=folds
+            )
+            data = [Path(MOUNT, source) for source in request.data]
+            plan = make_plan(data, patient_names(request.adapt_on), config)
+            plan.require_trainable()
+            records.follow_move(_connection(run, mysql), run)
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, _Planned(plan=plan, config=config).model_dump_json().encode())
+
+
+def run_node(run_id: str, run_folder: str, mysql: str, node: str) -> None:
+    """TFX does nothing for a node that has already succeeded in this run."""
+    with _claimed(run_folder) as run:
+        planned = _Planned.model_validate_json(_plan_file(run, run_id).read_bytes())
+        pipeline = build_pipeline(planned.plan, planned.config, run, _connection(run, mysql))
+        nodes.run_node(nodes.compile_run(pipeline, run_id), node)
+
+
+def publish(run_id: str, run_folder: str, mysql: str, scores: dsl.Metrics, report: dsl.HTML) -> str:
+    """Hands the scores and the report to Kubeflow's UI, and returns the verdict."""
+    with _claimed(run_folder) as run:
+        planned = _Planned.model_validate_json(_plan_file(run, run_id).read_bytes())
+        outcome = results.gather(_connection(run, mysql), run_id, run)
+        Path(report.path).write_bytes(run.report.read_bytes())
+    for name, value in outcome.evaluation.cohort.items():
+        scores.log_metric(name, value)
+    verdict = outcome.evaluation.verdict(planned.config.dice_floor)
+    print(verdict)
+    return verdict
+
+
+@contextmanager
+def _claimed(run_folder: str) -> Iterator[RunFolder]:
+    """A pod waits for any other that is using the folder, such as its own earlier try."""
+    LOGGER.addHandler(logging.StreamHandler(sys.stdout))
+    LOGGER.propagate = False
+    # At INFO, which KFP turns on, TFX logs the database's password.
+    logging.getLogger("absl").setLevel(logging.WARNING)
+    run = RunFolder(Path(MOUNT, run_folder))
+    try:
+        with run.claimed(wait=True):
+            yield run
+    except LgesegError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+
+
+def _plan_file(run: RunFolder, run_id: str) -> Path:
+    return run.root / "plans" / f"{run_id}.json"
+
+
+def _connection(run: RunFolder, mysql: str) -> ConnectionConfig:
+    if not mysql:
+        return records.sqlite(run)
+    password = os.environ[PASSWORD_VARIABLE]
+    return ConnectionConfig(mysql=MySql.parse(mysql).model_dump() | {"password": password})

@@ -1,0 +1,39 @@
+import pytest
+
+from lgeseg.schemas.ablation import ablations
+from lgeseg.schemas.config import Config, load_config, parse_config
+from lgeseg.schemas.errors import InputError
+from lgeseg.schemas.recipe import PAPER
+
+
+def test_a_file_changes_only_what_it_names_and_options_win(tmp_path):
+    file = tmp_path / "run.toml"
+    file.write_bytes("\ufeffseed = 3\r\nfolds = 2\r\n[recipe.adapt]\r\nsteps = 7\r\n".encode())
+    config = load_config("paper", file, seed=4, folds=None)
+    assert (config.seed, config.folds, config.recipe.adapt.steps) == (4, 2, 7)
+    assert (config.recipe.adapt.batch_size, config.recipe.source) == (4, PAPER.source)
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ("dice_flor = 0.5", "Did you mean dice_floor?"),
+        ("[recipe.adapt]\nstesp = 5", "Did you mean recipe.adapt.steps?"),
+        ("pixel_mm = 1", "Did you mean recipe.preprocessing.pixel_mm?"),
+        ("[data.lab]\nmask_value = 1", "Did you mean data.NAME.mask_values?"),
+        ("dice_floor = 75", "dice_floor: Input should be less than or equal to 1"),
+        ("dice_floor = 0,75", "not valid TOML"),
+        ("[recipe]\npatch_px = 100", "multiple of 16"),
+    ],
+)
+def test_mistakes_are_named(toml, message):
+    with pytest.raises(InputError) as refusal:
+        parse_config("default", toml, "run.toml")
+    assert message in str(refusal.value)
+
+
+def test_the_ablation_has_the_papers_four_rows():
+    scratch, source, adapted, full = (row.recipe for row in ablations(Config()).values())
+    assert (scratch.source.steps, scratch.rehearsal, source.adapt.steps) == (0, 0, 0)
+    assert (adapted.source, adapted.adapt) == (full.source, full.adapt)
+    assert adapted.augmentation.rotation_deg == 0 < full.augmentation.rotation_deg
