@@ -11,7 +11,7 @@ demo: setup
 	$(BIN)/lgeseg demo
 
 test: lint $(OLDER_TENSORFLOW)/installed
-	LGESEG_OLDER_TENSORFLOW=$(abspath $(OLDER_TENSORFLOW)) $(BIN)/pytest
+	LGESEG_OLDER_TENSORFLOW=$(abspath $(OLDER_TENSORFLOW)) $(BIN)/pytest -n 2 --dist loadgroup
 
 # mypy and import-linter need the folders arranged as they are installed.
 lint: setup .venv/dev-installed

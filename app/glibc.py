@@ -37,7 +37,7 @@ def upgrade(folder: Path, scratch: Path) -> None:
     search = [libraries, folder / "lib", Path(sys.base_prefix) / "lib", *_SYSTEM_LIBRARIES]
     patched = scripts / ".python-patched"
     shutil.copy(Path(sys.executable).resolve(), patched)
-    patchelf = scripts / "patchelf"
+    patchelf = folder / "bin" / "patchelf"
     # RPATH, unlike RUNPATH, also applies to the libraries that extension modules load.
     _run(patchelf, "--force-rpath", "--set-rpath", ":".join(map(str, search)), patched)
     _run(patchelf, "--set-interpreter", libraries / "ld-linux-x86-64.so.2", patched)
@@ -61,7 +61,7 @@ def _download(folder: Path, scratch: Path) -> None:
     async def solve_and_install() -> None:
         records = await rattler.solve(
             [os.environ.get("LGESEG_CONDA_CHANNEL", "conda-forge")],
-            [f"sysroot_linux-64 {NEEDED}.*", "libstdcxx"],
+            [f"sysroot_linux-64 {NEEDED}.*", "libstdcxx", "patchelf"],
             gateway=rattler.Gateway(cache_dir=scratch / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
-from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model, ModelEvaluation
 from tfx.utils import path_utils
@@ -19,6 +19,7 @@ from lgeseg.schemas.model_card import MODEL_NAME, SIGNATURE, WARM_UP_PATH, Model
 
 @component
 def Packager(
+    code: Parameter[str],
     model: InputArtifact[Model],
     evaluation: InputArtifact[ModelEvaluation],
     packaged: OutputArtifact[Model],

@@ -1,5 +1,6 @@
 """Reads a folder of single-frame DICOM images as one volume."""
 
+import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -38,8 +39,13 @@ class DicomVolume(NiftiVolume):
 @contextmanager
 def quietly() -> Iterator[None]:
     """pydicom warns about values that break the standard, and quotes them: names and UIDs too."""
-    with warnings.catch_warnings(action="ignore"):
-        yield
+    logger = logging.getLogger("pydicom")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def read_series(folder: Path, series: int | None = None, phase: int | None = None) -> DicomVolume:

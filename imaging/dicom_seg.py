@@ -2,16 +2,19 @@
 
 import copy
 import io
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from importlib import metadata
 
 import highdicom as hd
 import numpy as np
+from pydicom import Dataset
 from pydicom.sr.coding import Code
+from pydicom.valuerep import DA, TM
 
 from lgeseg.imaging.dicom import DicomVolume, quietly
 from lgeseg.imaging.volume import Labels
 from lgeseg.schemas.anatomy import Structure
+from lgeseg.schemas.errors import InputError
 
 _CONCEPTS = {
     Structure.Myo: Code("49848007", "SCT", "Left ventricular myocardium"),
@@ -21,10 +24,15 @@ _CONCEPTS = {
 _ANATOMICAL_STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 # A SEG copies these from its images. They may be empty, but anonymisers often remove them.
-_COPIED = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
-)
+_COPIED = ("PatientID", "PatientName", "AccessionNumber", "StudyID")
+# Anonymisers also fill these with values such as 00000000, which a SEG may not hold.
+_PARSED: dict[str, Callable[[str], object]] = {
+    "PatientBirthDate": DA,
+    "PatientSex": hd.PatientSexValues,
+    "StudyDate": DA,
+    "StudyTime": TM,
+}
+_NEEDED = ("StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID")
 
 
 def segmentation_bytes(
@@ -45,11 +53,9 @@ def segmentation_bytes(
     ]
     content = io.BytesIO()
     with quietly():
-        images = [copy.deepcopy(image) for image in scan.images]
-        for image in images:
-            for keyword in _COPIED:
-                image.setdefault(keyword, "")
-            image.SliceThickness = image.get("SliceThickness") or round(scan.spacing_mm[0], 4)
+        images = [_mended(image, scan.spacing_mm[0]) for image in scan.images]
+        if lacking := [name for name in _NEEDED if not all(i.get(name) for i in images)]:
+            raise InputError(f"{scan.name} has no {lacking[0]}, which a DICOM SEG must refer to.")
         hd.seg.Segmentation(
             source_images=images,
             pixel_array=np.stack([labels == structure for structure in structures], axis=-1),
@@ -67,3 +73,16 @@ def segmentation_bytes(
             omit_empty_frames=False,
         ).save_as(content)
     return content.getvalue()
+
+
+def _mended(original: Dataset, slice_mm: float) -> Dataset:
+    image = copy.deepcopy(original)
+    for keyword in _COPIED:
+        image.setdefault(keyword, "")
+    for keyword, parse in _PARSED.items():
+        try:
+            parse(image.get(keyword) or "invalid")
+        except ValueError:
+            setattr(image, keyword, "")
+    image.SliceThickness = image.get("SliceThickness") or round(slice_mm, 4)
+    return image

@@ -1,16 +1,36 @@
 """Cuts a training patch from a slice: shifted, turned, mirrored, zoomed and bent."""
 
 import math
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from lgeseg.models.draws import Draws
+from lgeseg.models.pose import facing
+from lgeseg.models.window import rotation
 from lgeseg.schemas.recipe import Recipe
 
+# How far from upright an upright patch may be. Inference finds the angle more exactly than this.
+_UPRIGHT_WITHIN = math.radians(25)
+_WIDEST_CROP_MARGIN_MM = 30.0
 
-def draw_positions(
-    draws: Draws, heart_px: tf.Tensor, size_px: tf.Tensor, recipe: Recipe
-) -> tf.Tensor:
+
+class Heart(NamedTuple):
+    """Where the heart lies in a whole volume."""
+
+    low_px: tf.Tensor  # float32 [2]: the corners of the box around it
+    high_px: tf.Tensor
+    angle: tf.Tensor
+    angle_known: tf.Tensor
+
+
+def heart_of(shares: tf.Tensor) -> Heart:
+    marked = tf.cast(tf.where(tf.reduce_max(shares, axis=[0, 3]) > 0), tf.float32)
+    marked = tf.cond(tf.size(marked) > 0, lambda: marked, lambda: tf.zeros([1, 2]))
+    return Heart(tf.reduce_min(marked, axis=0), tf.reduce_max(marked, axis=0), *facing(shares))
+
+
+def draw_positions(draws: Draws, heart: Heart, size_px: tf.Tensor, recipe: Recipe) -> tf.Tensor:
     """`[2, patch, patch]`: the row and column in the slice that each pixel of the patch shows."""
     settings, patch_px, pixel_mm = (
         recipe.augmentation,
@@ -21,10 +41,15 @@ def draw_positions(
     centre = tf.where(
         draws.chance(settings.anywhere),
         draws.uniform(0.15, 0.85, [2]) * tf.cast(size_px, tf.float32),
-        heart_px + draws.uniform(-1, 1, [2]) * settings.shift_mm / pixel_mm,
+        (heart.low_px + heart.high_px) / 2
+        + draws.uniform(-1, 1, [2]) * settings.shift_mm / pixel_mm,
     )
-    angle = draws.uniform(-1, 1) * math.radians(settings.rotation_deg)
-    turn = tf.stack([[tf.cos(angle), -tf.sin(angle)], [tf.sin(angle), tf.cos(angle)]])
+    angle = tf.where(
+        heart.angle_known & draws.chance(settings.upright),
+        heart.angle + draws.uniform(-1, 1) * _UPRIGHT_WITHIN,
+        draws.uniform(-1, 1) * math.radians(settings.rotation_deg),
+    )
+    turn = rotation(angle)
     mirror = tf.where(draws.chance(0.5 * settings.mirror), [1.0, -1.0], [1.0, 1.0])
     stretch = draws.factor(settings.zoom) * draws.factor(settings.zoom**0.3, [2])
 
@@ -33,6 +58,17 @@ def draw_positions(
     moved = tf.reshape((turn * mirror * stretch) @ grid + centre[:, None], [2, patch_px, patch_px])
     bend = tf.stack([draws.field(patch_px, knots=6) for _ in range(2)])
     return moved + bend * draws.uniform(0, settings.elastic_mm / pixel_mm)
+
+
+def draw_crop(draws: Draws, heart: Heart, positions: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    """1 where the patch shows the scan, and 0 outside it if it had been cropped near the heart."""
+    margins = draws.uniform(0, _WIDEST_CROP_MARGIN_MM / recipe.preprocessing.pixel_mm, [2, 2])
+    low, high = (
+        (heart.low_px - margins[0])[:, None, None],
+        (heart.high_px + margins[1])[:, None, None],
+    )
+    inside = tf.reduce_all((positions >= low) & (positions <= high), axis=0)
+    return tf.cast(inside | ~draws.chance(recipe.augmentation.crop), tf.float32)
 
 
 def sample(pixels: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from lgeseg.models.connected import keep_largest
 from lgeseg.models.locate import find_heart
-from lgeseg.models.window import Logits, cut, probabilities
+from lgeseg.models.window import Logits, Window, cut, probabilities, rotation, warp
 from lgeseg.schemas.anatomy import CLASSES, Structure
 from lgeseg.schemas.recipe import Recipe
 
@@ -30,7 +30,8 @@ def segment(
     """Labels of shape `[slices, *size]` for a prepared image that covers the same field of view."""
     window = find_heart(networks[0], image, recipe)
     slices = cut(image, window)
-    views = [[], [1, 2], [1], [2]][: 4 if recipe.inference.mirror else 1]
+    # A mirror between left and right keeps the way that the heart faces.
+    views = [[], [2]] if recipe.inference.mirror else [[]]
     votes = tf.add_n(
         [
             tf.reverse(probabilities(network, tf.reverse(slices, axes), recipe), axes)
@@ -39,7 +40,7 @@ def segment(
         ]
     )
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
-    labels = _labels_on_grid(smoothed, window.start, tf.shape(image)[1:], size)
+    labels = _labels_on_grid(smoothed, window, tf.shape(image)[1:], size)
     confidence = _confidence(votes / (len(networks) * len(views)))
     return Segmentation(labels * tf.cast(confidence >= _HEART_CONFIDENCE, tf.uint8), confidence)
 
@@ -64,22 +65,23 @@ def _smooth_across_slices(votes: tf.Tensor, slice_mm: tf.Tensor, sigma_mm: float
 
 
 def _labels_on_grid(
-    votes: tf.Tensor, start: tf.Tensor, working_size: tf.Tensor, size: tf.Tensor
+    votes: tf.Tensor, window: Window, working_size: tf.Tensor, size: tf.Tensor
 ) -> tf.Tensor:
-    """Interpolates the window's votes on to the scan's grid, and labels only that part."""
-    scale = tf.cast(size, tf.float32) / tf.cast(working_size, tf.float32)
-    low = tf.cast(start, tf.float32) * scale
-    high = tf.cast(start + tf.shape(votes)[1:3], tf.float32) * scale
-    first = tf.maximum(tf.cast(tf.math.ceil(low), tf.int32), 0)
-    last = tf.minimum(tf.cast(high, tf.int32), size)
-    resampled = tf.raw_ops.ScaleAndTranslate(
-        images=votes,
-        size=last - first,
-        scale=scale,
-        translation=low - tf.cast(first, tf.float32),
-        kernel_type="triangle",
-        antialias=False,
-    )
+    """Interpolates the window's votes on to the scan's grid, and labels only the heart's part."""
+    # A scan's pixel `p` lies at `p * step + origin` in the prepared image.
+    step = tf.cast(working_size, tf.float32) / tf.cast(size, tf.float32)
+    origin = (step - 1) / 2
+    marked = tf.reduce_any(votes[..., 0] < tf.reduce_sum(votes, -1) * 0.75, axis=0)
+    heart = window.to_image(tf.cast(tf.where(marked), tf.float32))
+    heart = tf.concat([heart, window.centre[None]], axis=0)
+    low = tf.cast((tf.reduce_min(heart, axis=0) - 1 - origin) / step, tf.int32)
+    high = tf.cast((tf.reduce_max(heart, axis=0) + 1 - origin) / step, tf.int32) + 1
+    first = tf.clip_by_value(low, 0, size - 1)
+    last = tf.clip_by_value(high, first + 1, size)
+
+    back = rotation(-window.angle)
+    offset = tf.linalg.matvec(back, tf.cast(first, tf.float32) * step + origin - window.corner)
+    resampled = warp(votes, back * step, offset, last - first, outside=0.0)
     labels = keep_largest(tf.argmax(resampled, -1, output_type=tf.int32), CLASSES)
     after = size - last
     return tf.pad(tf.cast(labels, tf.uint8), [[0, 0], [first[0], after[0]], [first[1], after[1]]])

@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from lgeseg.models.connected import keep_largest
-from lgeseg.models.window import Logits, Window, cut, probabilities, window_around
+from lgeseg.models.pose import facing
+from lgeseg.models.window import Logits, Window, cut, probabilities, rotation, window_around
 from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.recipe import Recipe
 
@@ -26,8 +27,8 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
         return probabilities(network, cut(scouts, window), recipe)
 
     size = tf.shape(image)[1:]
-    whole = window_around(size // 2, size)
-    centres = whole.start + _likeliest_places(_evidence(look(whole)), recipe)
+    whole = window_around(tf.cast(size - 1, tf.float32) / 2, size)
+    centres = whole.to_image(_likeliest_places(_evidence(look(whole)), recipe))
     patch = tf.fill([2], recipe.patch_px)
     views = tf.map_fn(lambda centre: look(window_around(centre, patch)), centres, tf.float32)
     best = tf.argmax(tf.reduce_sum(_evidence(views), axis=[1, 2]))
@@ -67,17 +68,26 @@ def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
         places.append(place * _CELL_PX + _CELL_PX // 2)
         distance = tf.square(down - down[place[0]])[:, None] + tf.square(across - across[place[1]])
         heat = tf.where(distance < (0.75 * width) ** 2, 0.0, heat)
-    return tf.stack(places)
+    return tf.cast(tf.stack(places), tf.float32)
 
 
 def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Tensor]:
     """A window with a margin around the heart in `seen`, and whether `window` may have cut it."""
-    inside = keep_largest(tf.cast(seen[..., 0] < 0.5, tf.int32), classes=2)
-    heart = tf.cast(tf.where(tf.reduce_any(inside > 0, axis=0)), tf.int32)
-    heart = tf.cond(tf.size(heart) > 0, lambda: heart, lambda: window.extent[None] // 2)
-    low, high = tf.reduce_min(heart, axis=0), tf.reduce_max(heart, axis=0) + 1
-    margin_px = round(_MARGIN_MM / recipe.preprocessing.pixel_mm)
-    extent = tf.maximum(high - low + 2 * margin_px, recipe.patch_px)
-    was_cut = tf.reduce_any(tf.minimum(low, window.extent - high) < margin_px // 2)
-    fitted = window_around(window.start + (low + high) // 2, extent)
-    return Window(*(tf.ensure_shape(part, [2]) for part in fitted)), was_cut
+    inside = keep_largest(tf.cast(seen[..., 0] < 0.5, tf.int32), classes=2) > 0
+    heart = tf.cast(tf.where(tf.reduce_any(inside, axis=0)), tf.float32)
+    extent = tf.cast(window.extent, tf.float32)
+    heart = tf.cond(tf.size(heart) > 0, lambda: heart, lambda: extent[None] / 2)
+    margin_px = _MARGIN_MM / recipe.preprocessing.pixel_mm
+    was_cut = tf.reduce_any(tf.minimum(heart, extent - 1 - heart) < margin_px / 2)
+
+    angle = window.angle
+    if recipe.augmentation.upright:
+        angle += facing(seen[..., 1:] * tf.cast(inside, tf.float32)[..., None])[0]
+    turned = window.to_image(heart) @ rotation(angle)
+    low, high = tf.reduce_min(turned, axis=0), tf.reduce_max(turned, axis=0)
+    fitted = window_around(
+        tf.linalg.matvec(rotation(angle), (low + high) / 2),
+        tf.maximum(tf.cast(high - low + 2 * margin_px, tf.int32), recipe.patch_px),
+        angle,
+    )
+    return Window(*map(tf.ensure_shape, fitted, ([2], [2], []))), was_cut

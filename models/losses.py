@@ -29,7 +29,9 @@ def segmentation_loss(cross_entropy: float) -> Callable[[tf.Tensor, tf.Tensor], 
         overlap = tf.reduce_sum(predicted * true, axis=[1, 2, 3])
         dice = (2 * overlap + 1) / (tf.reduce_sum(predicted + true, axis=[1, 2, 3]) + 1)
         surprise = -tf.reduce_mean(tf.reduce_sum(true * tf.math.log(predicted + 1e-6), axis=0))
-        return 1 - tf.reduce_mean(dice[1:]) + cross_entropy * surprise
+        # Keras sums the devices' losses, and does not divide one that is already a scalar.
+        devices = tf.distribute.get_strategy().num_replicas_in_sync
+        return (1 - tf.reduce_mean(dice[1:]) + cross_entropy * surprise) / devices
 
     return loss
 

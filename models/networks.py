@@ -7,6 +7,8 @@ from lgeseg.models.layers import ConvBlock, Unfold
 from lgeseg.schemas.anatomy import CLASSES
 from lgeseg.schemas.recipe import Network
 
+_BACKGROUND_LOGIT = 2.5
+
 
 def build_network(settings: Network) -> keras.Model:
     image = keras.Input((None, None, 1))
@@ -29,7 +31,9 @@ def _compact(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:
     for skip in reversed(skips):
         width = skip.shape[-1]
         x = ConvBlock(width)(Unfold()(layers.Conv2D(4 * width, 1, use_bias=False)(x)) + skip)
-    return Unfold()(layers.Conv2D(4 * CLASSES, 1)(x))
+    # Starting out sure of background spares the steps that it would take to learn that.
+    prior = keras.initializers.Constant(4 * ([_BACKGROUND_LOGIT] + [0] * (CLASSES - 1)))
+    return Unfold()(layers.Conv2D(4 * CLASSES, 1, bias_initializer=prior)(x))
 
 
 def _paper(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lgeseg.models.augment_appearance import change_appearance
-from lgeseg.models.augment_geometry import draw_positions, sample
+from lgeseg.models.augment_geometry import Heart, draw_crop, draw_positions, heart_of, sample
 from lgeseg.models.draws import Draws
 from lgeseg.models.losses import UNLABELLED
 from lgeseg.models.window import standardise
@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 class _Slice(NamedTuple):
     pixels: tf.Tensor  # uint8 [rows, columns, 4]: the image, then the shares
     grey_range: tf.Tensor  # float32 [2]: the image's values at 0 and at 255
-    heart_px: tf.Tensor  # float32 [2]: the centre of the heart in the whole volume
+    heart: Heart
     labelled: tf.Tensor
 
 
@@ -63,18 +63,18 @@ def _slices(volume: Prepared) -> tf.data.Dataset:
     # CLAHE leaves 256 grey levels, so a byte holds a pixel and a large cohort fits in memory.
     low, high = tf.reduce_min(volume.image), tf.reduce_max(volume.image)
     grey = tf.cast(tf.round(tf.math.divide_no_nan(volume.image - low, high - low) * 255), tf.uint8)
-    heart = tf.cast(tf.where(tf.reduce_max(volume.shares, axis=[0, 3]) > 0), tf.float32)
-    centre = tf.math.divide_no_nan(tf.reduce_sum(heart, 0), tf.cast(tf.shape(heart)[0], tf.float32))
+    heart = heart_of(volume.shares)
     pixels = tf.concat([grey[..., None], volume.shares], axis=-1)
     return tf.data.Dataset.from_tensor_slices(pixels).map(
-        lambda one: _Slice(one, tf.stack([low, high]), centre, volume.labelled)
+        lambda one: _Slice(one, tf.stack([low, high]), heart, volume.labelled)
     )
 
 
 def _patch(one: _Slice, draws: Draws, recipe: Recipe) -> tuple[tf.Tensor, tf.Tensor]:
-    positions = draw_positions(draws, one.heart_px, tf.shape(one.pixels)[:2], recipe)
+    positions = draw_positions(draws, one.heart, tf.shape(one.pixels)[:2], recipe)
     patch = sample(one.pixels, positions) / 255
     image = change_appearance(draws, patch[0], patch[1:], recipe.augmentation)
+    image *= draw_crop(draws, one.heart, positions, recipe)
     image = one.grey_range[0] + image * (one.grey_range[1] - one.grey_range[0])
     if recipe.network.standardise_input:
         image = standardise(image)

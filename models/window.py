@@ -11,26 +11,52 @@ Logits = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Window(NamedTuple):
-    """int32 `[2]` each, in pixels. It may reach past the image's edge."""
+    """It may be turned, and may reach past the image's edge. Positions are (row, column)."""
 
-    start: tf.Tensor
-    extent: tf.Tensor
+    centre: tf.Tensor  # float32 [2]
+    extent: tf.Tensor  # int32 [2]
+    # Radians from the image's downward direction to the window's.
+    angle: tf.Tensor
+
+    @property
+    def corner(self) -> tf.Tensor:
+        """Where in the image the window's first pixel lies."""
+        half = tf.cast(self.extent - 1, tf.float32) / 2
+        return self.centre - tf.linalg.matvec(rotation(self.angle), half)
+
+    def to_image(self, positions: tf.Tensor) -> tf.Tensor:
+        """From `[points, 2]` in the window to the same in the image."""
+        return self.corner + tf.matmul(positions, rotation(self.angle), transpose_b=True)
 
 
-def window_around(centre: tf.Tensor, least_extent: tf.Tensor) -> Window:
+def rotation(angle: tf.Tensor) -> tf.Tensor:
+    return tf.stack([[tf.cos(angle), -tf.sin(angle)], [tf.sin(angle), tf.cos(angle)]])
+
+
+def window_around(centre: tf.Tensor, least_extent: tf.Tensor, angle: tf.Tensor = 0.0) -> Window:
     extent = -(-least_extent // SIZE_MULTIPLE_PX) * SIZE_MULTIPLE_PX
-    return Window(centre - extent // 2, extent)
+    # A centre between pixels puts an unturned window's pixels on the image's, so none is blurred.
+    return Window(tf.floor(centre) + 0.5, extent, tf.convert_to_tensor(angle))
 
 
 def cut(image: tf.Tensor, window: Window) -> tf.Tensor:
     """Past the image's edge the window is black, as training patches are."""
-    before = tf.maximum(-window.start, 0)
-    after = tf.maximum(window.start + window.extent - tf.shape(image)[1:], 0)
-    padding = [[0, 0], [before[0], after[0]], [before[1], after[1]]]
-    padded = tf.pad(image, padding, constant_values=tf.reduce_min(image))
-    first = window.start + before
-    last = first + window.extent
-    return padded[:, first[0] : last[0], first[1] : last[1]]
+    turn, black = rotation(window.angle), tf.reduce_min(image)
+    return warp(image[..., None], turn, window.corner, window.extent, black)[..., 0]
+
+
+def warp(
+    slices: tf.Tensor, matrix: tf.Tensor, offset: tf.Tensor, size: tf.Tensor, outside: tf.Tensor
+) -> tf.Tensor:
+    """Reads `[slices, rows, columns, channels]` bilinearly at `matrix @ position + offset`."""
+    columns_first = tf.concat([matrix[::-1, ::-1], offset[::-1, None]], axis=1)
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=slices,
+        transforms=tf.pad(tf.reshape(columns_first, [1, 6]), [[0, 0], [0, 2]]),
+        output_shape=size,
+        fill_value=outside,
+        interpolation="BILINEAR",
+    )
 
 
 def standardise(slices: tf.Tensor) -> tf.Tensor:

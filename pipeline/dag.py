@@ -101,7 +101,11 @@ def build_pipeline(
         baseline_model=latest_blessed.outputs["model"],
         eval_config=eval_config(config.dice_floor),
     )
-    packager = Packager(model=model, evaluation=evaluator.outputs["evaluation"])
+    packager = Packager(
+        code=code_digest("components/packager", "schemas/model_card"),
+        model=model,
+        evaluation=evaluator.outputs["evaluation"],
+    )
     pusher = Pusher(
         model=packager.outputs["packaged"],
         model_blessing=evaluator.outputs["blessing"],

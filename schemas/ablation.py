@@ -8,8 +8,10 @@ from lgeseg.schemas.config import Config, overlay
 _UNAUGMENTED = {
     "augmentation": {
         "rotation_deg": 0,
+        "upright": 0,
         "mirror": False,
         "zoom": 1,
+        "crop": 0,
         "elastic_mm": 0,
         "intensity_shift": 0,
         "contrast": 0,

@@ -27,11 +27,13 @@ class Network(Settings):
 
 class Augmentation(Settings):
     rotation_deg: Annotated[float, Field(ge=0, le=180)] = 180.0
+    upright: Share = 0.7
     mirror: bool = True
     zoom: Annotated[float, Field(ge=1)] = 1.3
     elastic_mm: NonNegativeFloat = 3.0
     shift_mm: NonNegativeFloat = 20.0
-    anywhere: Share = 0.1
+    anywhere: Share = 0.12
+    crop: Share = 0.25
     intensity_shift: NonNegativeFloat = 0.3
     contrast: Share = 0.8
     scar: Share = 0.5
@@ -76,7 +78,15 @@ PAPER = Recipe(
     network=Network(kind="paper", widths=(32, 64, 128, 256), standardise_input=False),
     patch_px=224,
     augmentation=Augmentation(
-        rotation_deg=30, zoom=1.2, shift_mm=0, anywhere=0, intensity_shift=0.1, contrast=0, scar=0
+        rotation_deg=30,
+        upright=0,
+        zoom=1.2,
+        shift_mm=0,
+        anywhere=0,
+        crop=0,
+        intensity_shift=0.1,
+        contrast=0,
+        scar=0,
     ),
     optimisation=Optimisation(
         optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0

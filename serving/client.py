@@ -1,7 +1,7 @@
 """An exported model behind TensorFlow Serving's gRPC API."""
 
-import time
 from pathlib import Path
+from time import monotonic, sleep
 
 import grpc
 import tensorflow as tf
@@ -48,16 +48,16 @@ class RemoteModel:
 
     def _call(self, request: predict_pb2.PredictRequest) -> predict_pb2.PredictResponse:
         # gRPC's own retries give up on messages as large as a scan. One deadline covers all tries.
-        deadline = time.monotonic() + self._timeout_s
+        deadline = monotonic() + self._timeout_s
         pauses_s = list(_PAUSES_S)
         while True:
             try:
-                return self._stub.Predict(request, timeout=deadline - time.monotonic())
+                return self._stub.Predict(request, timeout=deadline - monotonic())
             except grpc.RpcError as error:
-                can_wait = pauses_s and time.monotonic() + pauses_s[0] < deadline
+                can_wait = pauses_s and monotonic() + pauses_s[0] < deadline
                 if error.code() != grpc.StatusCode.UNAVAILABLE or not can_wait:
                     raise self._explain(error) from None
-            time.sleep(pauses_s.pop(0))
+            sleep(pauses_s.pop(0))
 
     def _explain(self, error: grpc.RpcError) -> LgesegError:
         details = " ".join(error.details().split())

@@ -24,8 +24,8 @@ dice_floor = 0.5
 patch_px = 64
 preprocessing.pixel_mm = 2.5
 network.widths = [8, 16, 24, 32]
-source = { steps = 150, epoch_steps = 25 }
-adapt = { steps = 250, epoch_steps = 25 }
+source = { steps = 150, epoch_steps = 25, learning_rate = 0.015 }
+adapt = { steps = 250, epoch_steps = 25, learning_rate = 0.015 }
 """
 
 SPACING = (8.0, 1.5, 1.25)

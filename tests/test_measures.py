@@ -4,6 +4,7 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from lgeseg.analysis.measures import measure
 from lgeseg.imaging import nifti
@@ -69,7 +70,7 @@ def test_scar_by_segment_with_a_dark_core():
     image = scan_of(labels).voxels
     infarct = (labels == 1) & (segment == 11) & (depth_mm < 6)
     image[infarct] = 130
-    core = infarct & (depth_mm < 2) & np.roll(infarct, 8, 2) & np.roll(infarct, -8, 2)
+    core = infarct & (depth_mm < 2) & ~ndimage.binary_dilation(segment != 11, np.ones((1, 9, 9)))
     image[core] = 5
     found, scar = measure(scan_of(labels, image), labels, ALL)
     assert core.any() and scar[core].all()

@@ -14,6 +14,7 @@ from lgeseg import Segmenter
 from lgeseg.analysis.scores import score
 from lgeseg.imaging.phantom import make_phantom
 from lgeseg.models.locate import find_heart
+from lgeseg.models.window import cut
 from lgeseg.schemas.anatomy import Sequence, Structure
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.model_card import CARD_PATH
@@ -56,9 +57,8 @@ def test_the_window_never_cuts_a_vast_heart():
         return tf.concat([9 - 18 * image, 18 * image - 9, image - 9, image - 9], -1)
 
     image = tf.constant(np.stack([heart] * 4), tf.float32)
-    start, extent = find_heart(oracle, image, Recipe(network=Network(standardise_input=False)))
-    inside = np.argwhere(heart)
-    assert (start.numpy() < inside.min(0)).all() and (inside.max(0) < start + extent).numpy().all()
+    window = find_heart(oracle, image, Recipe(network=Network(standardise_input=False)))
+    assert float(tf.reduce_sum(cut(image, window)[0])) == pytest.approx(heart.sum(), rel=1e-3)
 
 
 def test_no_heart_gives_an_empty_mask(segmenter):
