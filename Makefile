@@ -5,13 +5,18 @@ LOCK := app/requirements.lock
 PACKAGES := analysis components imaging kubeflow models pipeline schemas serving
 OLDER_TENSORFLOW := .venv/tensorflow-2.20
 
-.PHONY: demo test lint setup lock
+PEERS := .venv/peers
+
+.PHONY: demo test bench lint setup lock
 
 demo: setup
 	$(BIN)/lgeseg demo
 
 test: lint $(OLDER_TENSORFLOW)/installed
 	LGESEG_OLDER_TENSORFLOW=$(abspath $(OLDER_TENSORFLOW)) $(BIN)/pytest -n 2 --dist loadgroup
+
+bench: setup $(PEERS)/installed
+	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(BENCH)
 
 # mypy and import-linter need the folders arranged as they are installed.
 lint: setup .venv/dev-installed
@@ -48,4 +53,9 @@ $(BIN)/uv:
 # TensorFlow Serving's newest release is built on this TensorFlow, so the export must run in it.
 $(OLDER_TENSORFLOW)/installed: | .venv/dev-installed
 	$(INSTALL) --no-deps --target $(OLDER_TENSORFLOW) 'tensorflow==2.20.*'
+	touch $@
+
+$(PEERS)/installed: | $(BIN)/uv
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet medpy monai nibabel nnunetv2 surface-distance torch
 	touch $@

@@ -98,4 +98,5 @@ def print_split(screen: Console, plan: Plan) -> None:
         patients = plan.patients(split)
         screen.print(f"{title} {len(patients)} LGE patients: {', '.join(patients)}")
     if plan.unlabelled:
-        screen.print(f"Not used: {len(plan.unlabelled)} scans with no mask")
+        names = ", ".join(case.image.name for case in plan.unlabelled)
+        screen.print(f"Not used, as they have no mask: {names}")

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 from collections.abc import Callable, Collection
 from importlib import metadata
 
@@ -54,8 +55,11 @@ def segmentation_bytes(
     content = io.BytesIO()
     with quietly():
         images = [_mended(image, scan.spacing_mm[0]) for image in scan.images]
-        if lacking := [name for name in _NEEDED if not all(i.get(name) for i in images)]:
+        if lacking := [name for name in _NEEDED if not images[0].get(name)]:
             raise InputError(f"{scan.name} has no {lacking[0]}, which a DICOM SEG must refer to.")
+        # Some anonymisers give each image its own. These images are known to make one stack.
+        for image, keyword in itertools.product(images, _NEEDED):
+            setattr(image, keyword, images[0].get(keyword))
         hd.seg.Segmentation(
             source_images=images,
             pixel_array=np.stack([labels == structure for structure in structures], axis=-1),

@@ -20,6 +20,7 @@ from lgeseg.schemas.model_card import MODEL_NAME
 
 SOURCE, ADAPT, TEST = (split.value for split in Split)
 
+_READING_CODE = ("imaging/case", "imaging/masks", "imaging/nifti", "imaging/volume")
 _BEAM_ARGS = (
     # Beam's default runner downloads a program.
     "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
@@ -36,7 +37,7 @@ def build_pipeline(
     planned = plan.model_dump_json(include={"entries"})
     ingest = NiftiExampleGen(
         plan=planned,
-        code=code_digest("imaging/", "components/example_gen"),
+        code=code_digest(*_READING_CODE, "components/example_gen"),
     )
     examples = ingest.outputs["examples"]
     record_schema = RecordSchema(text=schema_text())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -184,7 +185,7 @@ def test_submit_starts_a_run_and_follows_it(end, expected, api, compiled, comman
     api.states = ["PENDING", "RUNNING", None, "RUNNING", end]
     status, output, _ = command("kubeflow", "submit", file, "--host", api.host, "--adapt-on", "a,b")
     assert status == expected
-    assert [line.strip() for line in output.splitlines()[1:4]] == ["PENDING", "RUNNING", end]
+    assert re.findall("^  (.*)", output, re.MULTILINE) == ["PENDING", "RUNNING", end]
     run, authorisation = api.posted["/apis/v2beta1/runs"]
     assert run["runtime_config"]["parameters"] == {"adapt_on": "a,b"}
     assert run["pipeline_spec"]["pipeline_spec"]["root"] == spec["root"]

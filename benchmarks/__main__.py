@@ -1,0 +1,113 @@
+"""Prints a Markdown table of medians, peak memory and ratios."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from lgeseg.schemas.recipe import Recipe
+
+from benchmarks.inputs import LGESEG, Inputs, served
+from benchmarks.timing import Timing, inside, whole
+
+PYTHON = sys.executable
+# What, our timing, and the peer's name and timing if there is one.
+Row = tuple[str, Timing] | tuple[str, Timing, str, Timing]
+
+
+def inference(inputs: Inputs, peers: Path) -> Iterator[Row]:
+    scan, mask = inputs.resized(15, 512)
+    ours = inside(PYTHON, "ours", "segment", scan, inputs.model)
+    theirs = inside(peers, "peers", "nnunet", scan, mask)
+    yield "Segment 15 x 512², warm", ours, "nnU-Net 2d", theirs
+    fresh = inside(PYTHON, "ours", "new_shapes", scan, inputs.model)
+    yield "The same, a new shape each time", fresh, "one shape", ours
+    with served(inputs.model) as (address, _):
+        remote = inside(PYTHON, "ours", "segment", scan, address, "server")
+    yield "The same through gRPC", remote, "in process", ours
+
+
+def growth(inputs: Inputs, _: Path) -> Iterator[Row]:
+    for slices, side_px in ((1, 512), (60, 512), (15, 160), (15, 1024), (60, 1024)):
+        scan, _ = inputs.resized(slices, side_px)
+        ours = inside(PYTHON, "ours", "segment", scan, inputs.model)
+        yield f"Segment {slices} x {side_px}², warm", ours
+
+
+def commands(inputs: Inputs, _: Path) -> Iterator[Row]:
+    scan, mask = inputs.resized(15, 512)
+    out, manifest = inputs.folder / "predicted", inputs.folder / "one.csv"
+    predict = (LGESEG, "predict", "--model", inputs.model, "--out", out)
+    bare = whole(PYTHON, "-c", "import tensorflow")
+    yield "`predict`, one scan, cold", whole(*predict, scan), "`import tensorflow`", bare
+    many = whole(*predict, inputs.folder_of(200), runs=1)
+    yield "`predict`, 200 scans, for each", Timing(many.seconds / 200, many.peak_mb)
+    manifest.write_text(f"patient,sequence,image,mask\na,LGE,{scan.name},{mask.name}")
+    yield "`--help`", whole(LGESEG, "--help")
+    yield "`check`, one scan", whole(LGESEG, "check", manifest)
+    yield "`evaluate`, one scan", whole(LGESEG, "evaluate", out / "15x512_seg.nii.gz", mask)
+    yield "`measure`, one scan", whole(LGESEG, "measure", scan, mask)
+
+
+def scoring(inputs: Inputs, peers: Path) -> Iterator[Row]:
+    for slices, side_px, libraries in (
+        (15, 512, ("surface-distance", "MONAI", "MedPy")),
+        (15, 160, ("surface-distance",)),
+        (60, 1024, ("surface-distance",)),
+    ):
+        scan, true = inputs.resized(slices, side_px)
+        whole(LGESEG, "predict", scan, "--model", inputs.model, "--out", inputs.folder, runs=1)
+        predicted = inputs.folder / f"{slices}x{side_px}_seg.nii.gz"
+        ours = inside(PYTHON, "ours", "scores", predicted, true)
+        for library in libraries:
+            theirs = inside(peers, "peers", "scores", library, predicted, true)
+            yield f"Score {slices} x {side_px}²", ours, library, theirs
+
+
+def training(inputs: Inputs, peers: Path) -> Iterator[Row]:
+    from lgeseg.models.hardware import precision
+
+    recipe, what = Recipe(), f"A training step, {precision()}"
+    ours = inside(PYTHON, "steps", "ours")
+    yield what, ours, "stock Keras, float32", inside(PYTHON, "steps", "stock")
+    # lgeseg turns these kernels on, and its environment is passed on to the peers.
+    chosen = os.environ.pop("TF_ENABLE_ONEDNN_OPTS")
+    yield (
+        what,
+        ours,
+        "the same, TensorFlow's own choice of kernels",
+        inside(PYTHON, "steps", "stock"),
+    )
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = chosen
+    sizes = (json.dumps(recipe.network.widths), recipe.patch_px, recipe.adapt.batch_size)
+    yield (
+        what,
+        ours,
+        "PyTorch, no input pipeline",
+        inside(peers, "peers", "pytorch", *sizes, precision()),
+    )
+    yield "`train`, one step a stage", inputs.train("overhead", steps=1)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (inference, growth, commands, scoring, training)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, required=True, help="the peers' Python")
+    parser.add_argument("--model", type=Path, help="a run folder; else one is trained briefly")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+
+    print("| What | lgeseg | Beside | Its time | Its time / ours |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = Inputs(Path(folder), options.model)
+        for name in options.only:
+            for what, ours, *peer in parts[name](inputs, options.peers):
+                cells = [*peer, f"{peer[1].seconds / ours.seconds:.3g}"] if peer else [""] * 3
+                print("", what, ours, *cells, "", sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main()

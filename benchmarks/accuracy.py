@@ -1,0 +1,143 @@
+"""Checks a model on the real scans in LGESEG_DATA, beyond what its own run reports."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from lgeseg import Segmenter
+from lgeseg.analysis.measures import measure
+from lgeseg.analysis.scores import average, bounding_box, score
+from lgeseg.imaging import nifti
+from lgeseg.imaging.cohort import find_cohort
+from lgeseg.imaging.volume import Labels, Volume
+from lgeseg.schemas.anatomy import Structure
+from lgeseg.schemas.measures import SIZES, ScarRule
+
+from benchmarks.inputs import Inputs
+
+ALL = list(Structure)
+Change = Callable[[np.ndarray, Labels], np.ndarray]
+
+
+def _cropped(voxels: np.ndarray, true: Labels) -> np.ndarray:
+    _, *box = bounding_box(true > 0)
+    return voxels[:, *(slice(max(span.start - 7, 0), span.stop + 7) for span in box)]
+
+
+# Each is applied to the scan and to its mask.
+_MOVES: dict[str, Change] = {
+    "turned by 90 degrees": lambda v, _: np.rot90(v, 1, (1, 2)),
+    "turned by 140 degrees": lambda v, _: ndimage.rotate(
+        v, 140, (1, 2), order=int(v.dtype.kind == "f")
+    ),
+    "mirrored": lambda v, _: v[:, :, ::-1],
+    "slices reversed": lambda v, _: v[::-1],
+    "shifted": lambda v, _: np.pad(v[:, 70:], ((0, 0), (0, 70), (111, 0))),
+    "cropped to 7 pixels around the heart": _cropped,
+}
+
+
+def moved(segmenter: Segmenter) -> None:
+    """How Dice changes when a scan is stored another way."""
+    changes = {name: [] for name in _MOVES}
+    for scan, true in _test_scans():
+        before = _dice(segmenter, scan, true)
+        for name, move in _MOVES.items():
+            after = _dice(
+                segmenter, replace(scan, voxels=move(scan.voxels, true)), move(true, true)
+            )
+            changes[name].append(after - before)
+    for name, own in changes.items():
+        print(f"{name}: mean {np.mean(own):+.4f}, largest {max(own, key=abs):+.4f}")
+
+
+def sizes(segmenter: Segmenter) -> None:
+    scans = [
+        score(segmenter.segment(scan.voxels, scan.spacing_mm).labels, true, scan.spacing_mm, ALL)
+        for scan, true in _test_scans()
+    ]
+    for size in SIZES:
+        errors = np.array([s[f"{size}/predicted"] / s[f"{size}/true"] - 1 for s in scans])
+        print(f"{size}: mean absolute error {np.abs(errors).mean():.1%}, bias {errors.mean():+.1%}")
+
+
+def emidec(segmenter: Segmenter) -> None:
+    """Segmentation at another hospital, and each scar rule inside the expert's wall and ours."""
+    scans, scars = [], {}
+    for case in find_cohort([Path(os.environ["LGESEG_DATA"], "emidec")], {}).cases:
+        scan, true, values = case.read()
+        ours = segmenter.segment(scan.voxels, scan.spacing_mm).labels
+        scans.append(score(ours, true, scan.spacing_mm, values.labelled))
+        infarct = nifti.read_volume(case.mask).voxels > 2
+        burden = 100 * infarct.sum() / (true == Structure.Myo).sum()
+        for rule in ScarRule:
+            for wall, labels in (("expert's", true), ("our", ours)):
+                found, scar = measure(scan, labels, values.labelled, rule)
+                scar = np.zeros_like(infarct) if scar is None else scar
+                dice = 2 * (scar & infarct).sum() / max(scar.sum() + infarct.sum(), 1)
+                error = abs((found.scar_percent or 0) - burden)
+                scars.setdefault(f"{rule}, {wall} wall", []).append((burden, dice, error))
+    print({name: round(v, 3) for name, v in average(scans).items() if name[:3] in ("dic", "hd/")})
+    for name, rows in scars.items():
+        burden, dice, error = np.transpose(rows)
+        print(
+            f"{name}: Dice {dice[burden > 0].mean():.3f}, burden error "
+            f"{error[burden > 0].mean():.1f} points, {error[burden == 0].mean():.1f}% if normal"
+        )
+
+
+def flags(segmenter: Segmenter) -> None:
+    """How often good, spoilt and heartless scans are flagged."""
+    random, raised = np.random.default_rng(0), {}
+
+    def look(scan: Volume, voxels: np.ndarray, true: Labels) -> tuple[float, bool]:
+        found = segmenter.segment(voxels, scan.spacing_mm)
+        measures, _ = measure(
+            replace(scan, voxels=voxels), found.labels, ALL, confidence=found.confidence
+        )
+        return score(found.labels, true, scan.spacing_mm, ALL)["dice/mean"], bool(measures.flags)
+
+    spoilers = {
+        "noisy": lambda v, level: v + random.normal(0, 0.5 * level * v.std(), v.shape),
+        "blurred": lambda v, level: ndimage.gaussian_filter(v, (0, 2 * level, 2 * level)),
+        "ghosted": lambda v, level: v + 0.3 * level * np.roll(v, 45, axis=2),
+    }
+    for scan, true in _test_scans():
+        _, rows, _ = bounding_box(true > 0)
+        beside = max(np.s_[: rows.start - 5], np.s_[rows.stop + 5 :], key=lambda s: true[:, s].size)
+        cases = {
+            "as they are": (scan.voxels, true),
+            "noise alone": (random.rayleigh(size=true.shape), true),
+            "the body beside the heart": (scan.voxels[:, beside], true[:, beside]),
+        }
+        for name, (voxels, labels) in cases.items():
+            raised.setdefault(name, []).append(look(scan, voxels, labels)[1])
+        for name, spoil in spoilers.items():
+            tries = (look(scan, spoil(scan.voxels, 1.4**step), true) for step in range(1, 12))
+            flagged = next(flagged for dice, flagged in tries if dice < 0.6)
+            raised.setdefault(f"{name} until Dice is under 0.6", []).append(flagged)
+    for name, own in raised.items():
+        print(f"{name}: {sum(own)} of {len(own)} flagged")
+
+
+def _test_scans() -> Iterator[tuple[Volume, Labels]]:
+    return (case.read()[:2] for case in Inputs(Path(), None).cases)
+
+
+def _dice(segmenter: Segmenter, scan: Volume, true: Labels) -> float:
+    found = segmenter.segment(scan.voxels, scan.spacing_mm).labels
+    return score(found, true, scan.spacing_mm, ALL)["dice/mean"]
+
+
+if __name__ == "__main__":
+    if "LGESEG_DATA" not in os.environ:
+        sys.exit("Set LGESEG_DATA to the folder that holds mscmrseg and emidec.")
+    checks = {check.__name__: check for check in (moved, sizes, emidec, flags)}
+    model, *chosen = sys.argv[1:]
+    for check in chosen or checks:
+        checks[check](Segmenter(model))
