@@ -1,6 +1,5 @@
 """Training from the user's side: checks, progress and the verdict."""
 
-import logging
 import shlex
 import shutil
 import sys
@@ -12,9 +11,10 @@ from lgeseg.imaging.plan import Plan, make_plan
 from lgeseg.imaging.split import patient_names
 from lgeseg.installer import require_pipeline
 from lgeseg.pipeline.outcome import Outcome
+from lgeseg.pipeline.redaction import without_voxels
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config
-from lgeseg.schemas.errors import LgesegError
+from lgeseg.schemas.errors import PipelineError
 from lgeseg.schemas.progress import Progress
 
 
@@ -31,18 +31,14 @@ def run_pipeline(plan: Plan, config: Config, run: RunFolder) -> Outcome:
         screen.print(f"\nRunning the pipeline. Its log is {run.log}")
         Progress("Loading TFX").report()
         try:
-            from lgeseg.pipeline.local import run_locally
+            with without_voxels():
+                from lgeseg.pipeline.local import run_locally
 
-            return run_locally(plan, config, run)
-        except LgesegError:
-            raise
-        except Exception as error:  # TFX, Beam and TensorFlow raise errors of every kind
-            logging.exception("The pipeline failed")
-            cause = (str(error).strip() or repr(error)).splitlines()[0][:300]
-            raise LgesegError(
-                f"The pipeline failed: {cause}\nSee {run.log}. "
-                "The same command goes on from the last checkpoint."
-            ) from error
+                return run_locally(plan, config, run)
+        except PipelineError as error:
+            raise PipelineError(
+                f"{error}\nSee {run.log}. The same command goes on from the last checkpoint."
+            ) from None
 
 
 def print_outcome(outcome: Outcome, config: Config, run: RunFolder) -> None:

@@ -1,7 +1,6 @@
 """TFX's Pusher, changed so that a version appears whole, and never twice."""
 
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,9 @@ class Executor(executor.Executor):
             version = before[-1]
         else:
             # Servers ignore a folder whose name is not a number.
-            staging = Path(tempfile.mkdtemp(prefix=".incoming-", dir=serving))
+            staging = serving / ".incoming"
+            shutil.rmtree(staging, ignore_errors=True)  # what a killed run left
+            staging.mkdir()
             try:
                 destination.filesystem.base_directory = str(staging)
                 staged_at = {"push_destination": proto_utils.proto_to_json(destination)}

@@ -1,4 +1,4 @@
-"""Changes how a patch looks but not what it shows: painted scar, contrast, shading and noise.
+"""Changes how a patch looks: painted scar, contrast, shading and noise.
 
 Images are `[rows, columns]`, roughly from 0 to 1. Shares are `[3, rows, columns]`: Myo, LV, RV.
 """
@@ -11,20 +11,20 @@ from lgeseg.schemas.recipe import Augmentation
 
 def change_appearance(
     draws: Draws, image: tf.Tensor, shares: tf.Tensor, settings: Augmentation
-) -> tf.Tensor:
+) -> tuple[tf.Tensor, tf.Tensor]:
     image = draws.sometimes(settings.contrast * 0.6, lambda x: _retint(draws, x, shares), image)
-    image = draws.sometimes(settings.scar, lambda x: paint_scar(draws, x, shares), image)
+    image, shares = draws.sometimes(settings.scar, lambda x: paint_scar(draws, *x), (image, shares))
     image = draws.sometimes(settings.contrast * 0.4, lambda x: _bend_greys(draws, x), image)
     image = draws.sometimes(settings.contrast, lambda x: _shade(draws, x), image)
     image = draws.sometimes(settings.contrast * 0.25, lambda x: _blur(x, 3), image)
-    return draws.sometimes(settings.contrast * 0.7, lambda x: _add_noise(draws, x), image)
+    return draws.sometimes(settings.contrast * 0.7, lambda x: _add_noise(draws, x), image), shares
 
 
-def paint_scar(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
+def paint_scar(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Brightens part of the wall, from the cavity outwards, as gadolinium does in an infarct.
 
     Scar is often as bright as blood, which is what makes LGE hard. Some has a dark core, where
-    blocked capillaries keep the contrast agent out.
+    blocked capillaries keep the contrast agent out. Returns the image and the new shares.
     """
     size_px = image.shape[0]
     myo, lv = shares[0], shares[1]
@@ -34,13 +34,20 @@ def paint_scar(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     territory = draws.field(size_px, knots=5) + draws.uniform(-0.3, 0.9)
     ragged = draws.field(size_px, knots=24)
     reach = tf.minimum(1.5 * territory, draws.uniform(0.4, 1.8)) + ragged * draws.uniform(0, 0.3)
-    scar = myo * tf.sigmoid(8 * (reach - depth))
+    # A fresh infarct swells into the cavity.
+    swelling = tf.clip_by_value(territory, 0, 1) * draws.uniform(0, 1) * _blur(myo, 13)
+    swollen = lv * tf.clip_by_value(12 * (swelling - 0.08), 0, 1)
+    scar = myo * tf.sigmoid(8 * (reach - depth)) + swollen
     core = tf.sigmoid(10 * (0.5 * reach - 0.3 - depth)) * tf.cast(draws.chance(0.2), tf.float32)
 
     muscle, blood = _mean_within(image, myo), _mean_within(image, lv)
-    brightness = tf.maximum(blood, muscle + 0.1) * draws.uniform(0.75, 1.5)
-    texture = 0.5 * (image - muscle) + 0.04 * ragged
-    return image + scar * (1 - core) * (brightness + texture - image)
+    # Contrast washes out of blood sooner than out of scar.
+    washout = draws.uniform(0.5, 1) ** tf.cast(blood > 0.6, tf.float32)
+    image *= 1 + (washout - 1) * (lv + shares[2])
+    brightness = tf.maximum(blood * washout, muscle + 0.1) * 1.3 * draws.factor(1.55)
+    texture = 0.5 * (image - muscle) * myo + 0.04 * ragged
+    image += scar * (brightness + texture + core * (muscle - brightness) - image)
+    return image, tf.stack([myo + swollen, lv - swollen, shares[2]])
 
 
 def _retint(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:

@@ -3,8 +3,11 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import tensorflow as tf
+
+_T = TypeVar("_T")
 
 
 class Draws:
@@ -31,7 +34,6 @@ class Draws:
         basis = tf.image.resize(tf.eye(knots)[..., None], (size_px, knots), "bicubic")[..., 0]
         return tf.matmul(basis @ self.normal((knots, knots)), basis, transpose_b=True)
 
-    def sometimes(
-        self, probability: float, change: Callable[[tf.Tensor], tf.Tensor], image: tf.Tensor
-    ) -> tf.Tensor:
-        return tf.cond(self.chance(probability), lambda: change(image), lambda: image)
+    def sometimes(self, probability: float, change: Callable[[_T], _T], before: _T) -> _T:
+        after: _T = tf.cond(self.chance(probability), lambda: change(before), lambda: before)
+        return after

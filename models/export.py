@@ -44,20 +44,23 @@ def export(
         found = segment(networks, prepare(image, spacing), spacing[0], size, recipe)
         return {**found._asdict(), "mask_values": tf.constant(values.table, tf.int64)}
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "records")])
-    def segment_records(records: tf.Tensor) -> dict[str, tf.Tensor]:
-        """For TFMA, which passes `tf.Example`s and wants one value back for each."""
-        wanted = {
-            features.IMAGE: tf.io.FixedLenFeature([], tf.string),
-            features.SPACING: tf.io.FixedLenFeature([3], tf.float32),
+    @tf.function(
+        input_signature=[
+            tf.TensorSpec([None, 1], tf.string, features.IMAGE),
+            tf.TensorSpec([None, 3], tf.float32, features.SPACING),
+        ]
+    )
+    def segment_records(images: tf.Tensor, spacings: tf.Tensor) -> dict[str, tf.Tensor]:
+        """For TFMA, which passes a batch of records' features and wants one value for each."""
+
+        def one(record: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            image = tf.io.parse_tensor(record[0][0], tf.float32)
+            return tf.io.serialize_tensor(serve(image, record[1])["labels"])
+
+        batch = (images, spacings)
+        return {
+            "labels": tf.map_fn(one, batch, fn_output_signature=tf.string, parallel_iterations=1)
         }
-
-        def one(record: tf.Tensor) -> tf.Tensor:
-            parsed = tf.io.parse_single_example(record, wanted)
-            image = tf.io.parse_tensor(parsed[features.IMAGE], tf.float32)
-            return tf.io.serialize_tensor(serve(image, parsed[features.SPACING])["labels"])
-
-        return {"labels": tf.map_fn(one, records, parallel_iterations=1)}
 
     module = tf.Module()
     module.needs = needs

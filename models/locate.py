@@ -30,7 +30,9 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
     whole = window_around(tf.cast(size - 1, tf.float32) / 2, size)
     centres = whole.to_image(_likeliest_places(_evidence(look(whole)), recipe))
     patch = tf.fill([2], recipe.patch_px)
-    views = tf.map_fn(lambda centre: look(window_around(centre, patch)), centres, tf.float32)
+    views = tf.map_fn(
+        lambda centre: look(window_around(centre, patch)), centres, fn_output_signature=tf.float32
+    )
     best = tf.argmax(tf.reduce_sum(_evidence(views), axis=[1, 2]))
     first = window_around(centres[best], patch)
 

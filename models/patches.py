@@ -73,12 +73,12 @@ def _slices(volume: Prepared) -> tf.data.Dataset:
 def _patch(one: _Slice, draws: Draws, recipe: Recipe) -> tuple[tf.Tensor, tf.Tensor]:
     positions = draw_positions(draws, one.heart, tf.shape(one.pixels)[:2], recipe)
     patch = sample(one.pixels, positions) / 255
-    image = change_appearance(draws, patch[0], patch[1:], recipe.augmentation)
+    image, shares = change_appearance(draws, patch[0], patch[1:], recipe.augmentation)
     image *= draw_crop(draws, one.heart, positions, recipe)
     image = one.grey_range[0] + image * (one.grey_range[1] - one.grey_range[0])
     if recipe.network.standardise_input:
         image = standardise(image)
     shift = recipe.augmentation.intensity_shift
     image = image * draws.factor(1 + shift) + draws.uniform(-1, 1) * shift
-    shares = tf.where(one.labelled[:, None, None], patch[1:], UNLABELLED)
+    shares = tf.where(one.labelled[:, None, None], shares, UNLABELLED)
     return image[..., None], tf.transpose(shares, [1, 2, 0])

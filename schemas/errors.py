@@ -11,3 +11,7 @@ class InputError(LgesegError, ValueError):
     """A file, setting or argument is wrong; the message says which and why."""
 
     exit_status = 2
+
+
+class PipelineError(LgesegError):
+    """A library failed while the pipeline ran. The log has the details."""

@@ -36,7 +36,7 @@ class Augmentation(Settings):
     crop: Share = 0.25
     intensity_shift: NonNegativeFloat = 0.3
     contrast: Share = 0.8
-    scar: Share = 0.5
+    scar: Share = 0.6
 
 
 class Stage(Settings):

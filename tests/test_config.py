@@ -1,9 +1,14 @@
+import re
+
 import pytest
+import yaml
 
 from lgeseg.schemas.ablation import ablations
 from lgeseg.schemas.config import Config, load_config, parse_config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.recipe import PAPER
+
+from support import REPOSITORY
 
 
 def test_a_file_changes_only_what_it_names_and_options_win(tmp_path):
@@ -37,3 +42,18 @@ def test_the_ablation_has_the_papers_four_rows():
     assert (scratch.source.steps, scratch.rehearsal, source.adapt.steps) == (0, 0, 0)
     assert (adapted.source, adapted.adapt) == (full.source, full.adapt)
     assert adapted.augmentation.rotation_deg == 0 < full.augmentation.rotation_deg
+
+
+def test_the_manual_gives_every_recipe_setting_with_its_value():
+    def flat(settings, prefix=""):
+        for key, value in settings.items():
+            if isinstance(value, dict):
+                yield from flat(value, f"{key}.")
+            else:
+                yield prefix + key, "none" if value is None else value
+
+    manual = (REPOSITORY / "docs/configuration.md").read_text().partition("## The recipe")[2]
+    rows = re.findall(r"^\| `([\w.]+)` \| (.*?) \| (.*?) \|", manual, re.MULTILINE)
+    for column, recipe in enumerate(("default", "paper"), 1):
+        stated = {row[0]: yaml.safe_load(row[column]) for row in rows}
+        assert stated == dict(flat(load_config(recipe).recipe.model_dump(mode="json")))

@@ -3,7 +3,9 @@
 import gzip
 import json
 import shutil
+import traceback
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -13,9 +15,10 @@ from lgeseg import Segmenter
 from lgeseg.imaging.phantom import make_phantom
 from lgeseg.imaging.plan import make_plan
 from lgeseg.pipeline.run_folder import RunFolder
+from lgeseg.schemas import limits
 from lgeseg.schemas.anatomy import MSCMRSEG, Sequence
 from lgeseg.schemas.config import Config, overlay
-from lgeseg.schemas.errors import InputError
+from lgeseg.schemas.errors import InputError, LgesegError, PipelineError
 from lgeseg.schemas.model_card import ModelCard, versions
 
 from support import ADAPT_ON, TINY, lgeseg, needs_pipeline
@@ -184,6 +187,17 @@ def test_beams_worker_processes_give_the_same_records_and_scores(trained, cohort
     assert outcome.evaluation.cohort == pytest.approx(trained[1].evaluation.cohort, rel=1e-6)
 
 
+def test_a_failing_evaluator_quotes_no_voxels(copy, cohort, tiny, monkeypatch, caplog):
+    config = changed(tiny, recipe={"inference": {"mirror": False}})
+    monkeypatch.setattr(
+        "lgeseg.models.export.limits", SimpleNamespace(**vars(limits) | {"MAX_SLICES": 2})
+    )
+    with pytest.raises(PipelineError, match="Fail to call signature") as failed:
+        run_again(copy, cohort, config)
+    shown = caplog.text + "".join(traceback.format_exception(failed.value))
+    assert "<data>" in shown and "image has the wrong size" in shown and "\\x00" not in shown
+
+
 def test_an_anomaly_stops_the_run(cohort, tiny, tmp_path, monkeypatch):
     from lgeseg.pipeline import dag
 
@@ -196,7 +210,6 @@ def test_an_anomaly_stops_the_run(cohort, tiny, tmp_path, monkeypatch):
 
 def test_a_model_that_fails_in_a_session_is_not_packaged(trained, tmp_path):
     from lgeseg.components.packager import _phantom_request, try_in_session
-    from lgeseg.schemas.errors import LgesegError
 
     broken = shutil.copytree(trained[1].pushed, tmp_path / "1")
     (broken / "variables/variables.index").write_bytes(b"")

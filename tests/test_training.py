@@ -153,9 +153,13 @@ def test_patches_keep_image_and_labels_together(tiny, volumes):
     assert cavity > wall + 1
 
 
-def test_painted_scar_brightens_only_the_wall(volumes):
+def test_painted_scar_is_bright_and_is_labelled_as_wall(volumes):
     volume = next(iter(volumes))
     shares = tf.transpose(tf.cast(volume.shares[8], tf.float32) / 255, [2, 0, 1])
-    image = 0.1 + 0.6 * shares[1]
-    change = np.mean([paint_scar(Draws(seed), image, shares) - image for seed in range(8)], 0)
-    assert not change[shares[0] == 0].any() and change[shares[0] == 1].mean() > 0.05
+    image = 0.1 + 0.4 * shares[1]
+    painted = [paint_scar(Draws(seed), image, shares) for seed in range(8)]
+    images, after = (np.array(part) for part in zip(*painted, strict=True))
+    change = images - image
+    assert not change[after[:, 0] == 0].any() and change[after[:, 0] == 1].mean() > 0.05
+    assert after[:, 0].mean() > np.mean(shares[0])
+    np.testing.assert_allclose(after.sum(1), np.broadcast_to(sum(shares), images.shape), atol=1e-5)

@@ -1,0 +1,41 @@
+"""Keeps voxels out of logs. When they fail, TFMA and Beam quote the record that they were given."""
+
+import logging
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lgeseg.schemas.errors import LgesegError, PipelineError
+
+_LONG_BYTES = re.compile(r"""\bb['"].{200,}""")
+
+
+def _redacted(text: str) -> str:
+    return _LONG_BYTES.sub("<data>", text)
+
+
+@contextmanager
+def without_voxels() -> Iterator[None]:
+    """Redacts what is logged meanwhile. A library's error is logged, and raised as our own."""
+    plain = logging.getLogRecordFactory()
+
+    def make_record(*arguments: Any, **options: Any) -> logging.LogRecord:
+        record = plain(*arguments, **options)
+        trace = traceback.format_exception(*record.exc_info) if record.exc_info else []
+        text = "\n".join([record.getMessage(), *map(str.rstrip, trace)])
+        record.msg, record.args, record.exc_info = _redacted(text), None, None
+        return record
+
+    logging.setLogRecordFactory(make_record)
+    try:
+        yield
+    except LgesegError:
+        raise
+    except Exception as error:  # TFX, Beam and TensorFlow raise errors of every kind
+        logging.exception("The pipeline failed")
+        cause = _redacted(str(error).strip() or repr(error)).splitlines()[0][:300]
+        raise PipelineError(f"The pipeline failed: {cause}") from None
+    finally:
+        logging.setLogRecordFactory(plain)
