@@ -25,7 +25,7 @@ lint: setup .venv/dev-installed
 	rm -rf build/tree && mkdir -p build/tree
 	cp -r app build/tree/lgeseg && cp -r $(PACKAGES) build/tree/lgeseg
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p lgeseg
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 setup: .venv/installed
 	$(BIN)/lgeseg setup

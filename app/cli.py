@@ -1,5 +1,6 @@
 """The command line. Commands import what they need as they run, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ app.add_typer(commands_kubeflow.commands, name="kubeflow")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
     try:
         app()
     except LgesegError as error:

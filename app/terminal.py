@@ -41,7 +41,7 @@ def chatter_to(log: Path | None) -> Iterator[Console]:
 
     with (
         Path(log or os.devnull).open("ab") as sink,
-        os.fdopen(kept[1], "w", errors="replace") as screen,
+        os.fdopen(kept[1], "w", errors="backslashreplace") as screen,
         os.fdopen(kept[2], "w"),
     ):
         redirect(dict.fromkeys(streams, sink.fileno()))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from pathlib import Path
 
 from lgeseg.imaging.case import Case, Found, named_sequence
@@ -26,7 +27,21 @@ def read_manifest(path: Path) -> Found:
             found.cases.append(_case(dict(zip(header, cells, strict=False)), path.parent))
         except InputError as error:
             found.problems.append(f"{path}, line {line}: {error}")
+    found.problems += [f"{path}: {problem}" for problem in _near_namesakes(found.cases)]
     return found
+
+
+def _near_namesakes(cases: list[Case]) -> list[str]:
+    """One patient typed in two ways could end up on both sides of the split."""
+    first: dict[str, str] = {}
+    problems = []
+    for name in dict.fromkeys(case.patient for case in cases):
+        plain = "".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if first.setdefault(plain, name) != name:
+            problems.append(
+                f"are {first[plain]!r} and {name!r} one patient? If so, spell them alike."
+            )
+    return problems
 
 
 def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:

@@ -11,7 +11,7 @@ from lgeseg.schemas.config import Config, parse_config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
 
-from support import blocks, noise, real_data, save, stored_as
+from support import blocks, lgeseg, noise, real_data, save, stored_as
 
 
 @pytest.fixture
@@ -215,3 +215,15 @@ def test_the_public_data_sets_as_they_are(name, scans, first_spacing):
     plan = plan_of(real_data(name))
     assert (plan.problems, len(plan.entries)) == ([], scans)
     assert plan.entries[0].spacing_mm == pytest.approx(first_spacing, abs=1e-3)
+
+
+def test_one_patient_typed_in_two_ways_is_not_taken_for_two(tmp_path):
+    (tmp_path / "a.csv").write_text("patient,sequence,image,mask\nP 1,LGE,a.nii,\np1,LGE,b.nii,")
+    [problem] = make_plan([tmp_path / "a.csv"], [], Config()).problems
+    assert "are 'P 1' and 'p1' one patient?" in problem
+
+
+def test_a_name_that_the_locale_lacks_is_still_printed(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("patient,sequence,image,mask\nMüller,LGE,a.nii,")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "M\\xfcller" in lgeseg("check", tmp_path / "a.csv").stdout
