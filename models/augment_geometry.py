@@ -62,7 +62,8 @@ def draw_positions(draws: Draws, heart: Heart, size_px: tf.Tensor, recipe: Recip
 
 def draw_crop(draws: Draws, heart: Heart, positions: tf.Tensor, recipe: Recipe) -> tf.Tensor:
     """1 where the patch shows the scan, and 0 outside it if it had been cropped near the heart."""
-    margins = draws.uniform(0, _WIDEST_CROP_MARGIN_MM / recipe.preprocessing.pixel_mm, [2, 2])
+    widest_px = draws.uniform(0, _WIDEST_CROP_MARGIN_MM / recipe.preprocessing.pixel_mm)
+    margins = widest_px * draws.uniform(0.2, 1, [2, 2])
     low, high = (
         (heart.low_px - margins[0])[:, None, None],
         (heart.high_px + margins[1])[:, None, None],
