@@ -56,15 +56,15 @@ def soak(folder: Path, run: str) -> None:
 
 
 def kills(folder: Path) -> None:
-    """Stops a phantom run at ten points, drawn evenly over an unbroken run's time."""
+    """Stops a phantom run at a random moment in each of ten stages, drawn by their length."""
     write_cohort(folder / "phantom", source_patients=8, lge_patients=10)
     train = [LGESEG, "train", folder / "phantom", "--recipe", "demo", "--out"]
     stages = _stage_seconds(run_once([*train, folder / "unbroken"])[1])
     names, draws = list(stages), random.Random(0)
-    for index in sorted(draws.choices(range(len(names)), list(stages.values()), k=10)):
+    weighted = sorted(names, key=lambda name: draws.expovariate(stages[name] + 0.01))
+    for index in sorted(map(names.index, weighted[:10])):
         how = draws.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT])
-        # A stage that resumes is shorter, so the point lies in its first half.
-        wait_s = draws.uniform(0, stages[names[index]] / 2)
+        wait_s = draws.uniform(0, 0.8 * stages[names[index]])
         with subprocess.Popen(
             [*train, folder / "killed"], stdout=subprocess.PIPE, text=True
         ) as run:
