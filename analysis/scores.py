@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
 import numpy as np
@@ -57,11 +58,15 @@ def score(
     if "Myo" in regions and "LV" in regions:
         myo, lv = regions["Myo"], regions["LV"]
         regions[EPICARDIUM] = (myo[0] | lv[0], myo[1] | lv[1])
-    for name, (ours, theirs) in regions.items():
+
+    def distances(ours: Region, theirs: Region) -> NDArray[np.float64]:
         if ours.any() and theirs.any():
-            distances_mm = _surface_distances(ours, theirs, spacing_mm)
-        else:
-            distances_mm = np.array([diagonal_mm if (ours | theirs).any() else 0.0])
+            return _surface_distances(ours, theirs, spacing_mm)
+        return np.array([diagonal_mm if (ours | theirs).any() else 0.0])
+
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda pair: distances(*pair), regions.values())
+    for name, distances_mm in zip(regions, found, strict=True):
         scores[f"hd/{name}"] = float(distances_mm.max())
         scores[f"hd95/{name}"] = float(np.percentile(distances_mm, 95))
         scores[f"asd/{name}"] = float(distances_mm.mean())
@@ -95,11 +100,16 @@ def bounding_box(region: Region) -> tuple[slice, ...]:
 
 def _surface_distances(a: Region, b: Region, spacing_mm: Spacing) -> NDArray[np.float64]:
     """From each surface voxel of either region to the nearest one of the other."""
+
+    def points_mm(region: Region) -> NDArray[np.float64]:
+        # Several times as fast as `np.argwhere`.
+        return np.stack(np.unravel_index(np.flatnonzero(region), region.shape), axis=1) * spacing_mm
+
     a, b = _surface(a), _surface(b)
     distances_mm = [np.zeros(2 * np.count_nonzero(a & b))]
     for start, end in ((a, b), (b, a)):
-        tree = KDTree(np.argwhere(end) * spacing_mm, balanced_tree=False, compact_nodes=False)
-        distances_mm.append(tree.query(np.argwhere(start & ~end) * spacing_mm, workers=-1)[0])
+        tree = KDTree(points_mm(end), leafsize=32, balanced_tree=False, compact_nodes=False)
+        distances_mm.append(tree.query(points_mm(start & ~end))[0])
     return np.concatenate(distances_mm)
 
 

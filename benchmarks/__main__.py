@@ -106,7 +106,7 @@ def main() -> None:
         for name in options.only:
             for what, ours, *peer in parts[name](inputs, options.peers):
                 cells = [*peer, f"{peer[1].seconds / ours.seconds:.3g}"] if peer else [""] * 3
-                print("", what, ours, *cells, "", sep=" | ", flush=True)
+                print(f"| {' | '.join(map(str, (what, ours, *cells)))} |", flush=True)
 
 
 if __name__ == "__main__":

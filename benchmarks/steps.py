@@ -51,7 +51,7 @@ def stock() -> float:
     network, ended = networks.build_network(_RECIPE.network), []
     network.compile(keras.optimizers.AdamW(), segmentation_loss(1.0), jit_compile=False)
     clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: ended.append(time.perf_counter())
+        on_train_batch_end=lambda batch, logs: ended.append(time.perf_counter())
     )
     batches = patch_batches(_pools(), _RECIPE, _STAGE.batch_size, seed=0)
     network.fit(batches, steps_per_epoch=_STAGE.steps, callbacks=[clock], verbose=0)

@@ -1,10 +1,9 @@
 """Every measurement runs in a process of its own, so that its peak memory is its own."""
 
 import json
-import os
+import resource
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,14 +45,18 @@ def serve_cases(cases: Mapping[str, Callable[..., float]]) -> None:
 
 
 def run_once(command: Sequence[object]) -> tuple[Timing, str]:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        began = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{process.args} failed:\n{errors.read()[-3000:]}")
-        return Timing(seconds, usage.ru_maxrss / 1024), output.read()
+    """Through a small process, since a child's peak memory starts at that of its parent."""
+    words = [sys.executable, "-m", __name__, *map(str, command)]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-3000:]}")
+    output, _, last = done.stdout.rstrip().rpartition("\n")
+    return Timing(*json.loads(last)), output.rstrip()
+
+
+if __name__ == "__main__":
+    began = time.perf_counter()
+    status = subprocess.call(sys.argv[1:])
+    peak_kb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(f"\n{[time.perf_counter() - began, peak_kb / 1024]}")
+    sys.exit(status)

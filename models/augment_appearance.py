@@ -37,7 +37,8 @@ def paint_scar(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tuple[tf.Te
     # A fresh infarct swells into the cavity.
     swelling = tf.clip_by_value(territory, 0, 1) * draws.uniform(0, 1) * _blur(myo, 13)
     swollen = lv * tf.clip_by_value(12 * (swelling - 0.08), 0, 1)
-    scar = myo * tf.sigmoid(8 * (reach - depth)) + swollen
+    # Thick slices blur the edge of real scar, so that it does not give the label's edge away.
+    scar = _blur(myo * tf.sigmoid(8 * (reach - depth)) + swollen, 3)
     core = tf.sigmoid(10 * (0.5 * reach - 0.3 - depth)) * tf.cast(draws.chance(0.2), tf.float32)
 
     muscle, blood = _mean_within(image, myo), _mean_within(image, lv)
@@ -45,7 +46,7 @@ def paint_scar(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tuple[tf.Te
     washout = draws.uniform(0.5, 1) ** tf.cast(blood > 0.6, tf.float32)
     image *= 1 + (washout - 1) * (lv + shares[2])
     brightness = tf.maximum(blood * washout, muscle + 0.1) * 1.3 * draws.factor(1.55)
-    texture = 0.5 * (image - muscle) * myo + 0.04 * ragged
+    texture = 0.5 * (image - muscle) * myo + draws.uniform(0.02, 0.12) * ragged
     image += scar * (brightness + texture + core * (muscle - brightness) - image)
     return image, tf.stack([myo + swollen, lv - swollen, shares[2]])
 
@@ -71,7 +72,7 @@ def _shade(draws: Draws, image: tf.Tensor) -> tf.Tensor:
 def _add_noise(draws: Draws, image: tf.Tensor) -> tf.Tensor:
     noise = draws.normal(image.shape)
     grain = draws.sometimes(0.5, lambda x: 3 * _blur(x, 3), noise)
-    return image + grain * draws.uniform(0, 0.4) * tf.math.reduce_std(image)
+    return image + grain * draws.uniform(0, 0.25) * tf.math.reduce_std(image)
 
 
 def _blur(image: tf.Tensor, width_px: int) -> tf.Tensor:

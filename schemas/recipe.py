@@ -67,8 +67,8 @@ class Recipe(Settings):
     patch_px: Annotated[int, Field(ge=32, multiple_of=SIZE_MULTIPLE_PX)] = 128
     augmentation: Augmentation = Augmentation()
     optimisation: Optimisation = Optimisation()
-    source: Stage = Stage(steps=1000, learning_rate=3e-3)
-    adapt: Stage = Stage(steps=2000, learning_rate=2e-3)
+    source: Stage = Stage(steps=3500, learning_rate=3e-3)
+    adapt: Stage = Stage(steps=7000, learning_rate=2e-3)
     rehearsal: Annotated[float, Field(ge=0, lt=1)] = 0.4
     inference: Inference = Inference()
 
