@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
@@ -121,6 +122,12 @@ def flags(segmenter: Segmenter) -> None:
             tries = (look(scan, spoil(scan.voxels, 1.4**step), true) for step in range(1, 12))
             flagged = next(flagged for dice, flagged in tries if dice < 0.6)
             raised.setdefault(f"{name} until Dice is under 0.6", []).append(flagged)
+    for file in ("anatomical.nii", "example4d.nii.gz", "functional.nii"):
+        image = nib.load(Path(nib.__file__).parent / "tests/data" / file)
+        voxels = image.get_fdata().reshape(*image.shape[:3], -1)[..., 0].T
+        brain = Volume(voxels, image.header.get_zooms()[2::-1], None, False, file)
+        flagged = look(brain, voxels, np.zeros(voxels.shape, np.uint8))[1]
+        raised.setdefault("nibabel's sample brains", []).append(flagged)
     for name, own in raised.items():
         print(f"{name}: {sum(own)} of {len(own)} flagged")
 
