@@ -15,6 +15,8 @@ from lgeseg.schemas.anatomy import Structure
 COLOURS = {"Myo": "#e69f00", "LV": "#56b4e9", "RV": "#009e73", "Scar": "#f0e442"}
 TILE_PX = 256
 _MARGIN_MM = 25.0
+# The cavity comes after the wall, which shares its outline.
+_DRAWN_IN_ORDER = (Structure.RV, Structure.Myo, Structure.LV)
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Tile:
 
 
 def regions_of(labels: Labels, scar: Region | None = None) -> dict[str, Region]:
-    regions = {structure.name: labels == structure for structure in reversed(Structure)}
+    regions = {structure.name: labels == structure for structure in _DRAWN_IN_ORDER}
     return regions if scar is None else regions | {"Scar": scar}
 
 

@@ -9,7 +9,7 @@ from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.measures import Measures
 
 NO_HEART = "no heart found"
-LEAST_CONFIDENCE = 0.85
+LEAST_CONFIDENCE = 0.88
 # Wide enough for a small heart in systole and for severe dilatation.
 _HUMAN_RANGES = {
     "lv_volume_ml": ("LV volume", 15, 600),

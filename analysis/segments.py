@@ -65,13 +65,16 @@ def measure_segments(
 
 
 def _apex_comes_first(labels: Labels) -> bool:
-    """The ventricle narrows towards the apex."""
-    area = np.isin(labels, (Structure.Myo, Structure.LV)).sum(axis=(1, 2))
-    half = len(area) // 2
-    first, last = area[:half].sum(), area[-half:].sum()
-    if abs(first - last) < 0.02 * (first + last):
-        raise Unplaceable("the ventricle narrows towards neither end, so the apex is unknown")
-    return bool(first < last)
+    """Both ventricles narrow towards the apex. The left alone can mislead: in a stack that reaches
+    the valves, it narrows at the base too.
+    """
+    half, widening = len(labels) // 2, 0.0
+    for ventricle in ((Structure.Myo, Structure.LV), (Structure.RV,)):
+        first, last = (np.isin(end, ventricle).sum() for end in (labels[:half], labels[-half:]))
+        widening += (last - first) / max(first + last, 1)
+    if abs(widening) < 0.02:
+        raise Unplaceable("the heart narrows towards neither end, so the apex is unknown")
+    return bool(widening > 0)
 
 
 def _cast(labels: Labels, scar: Region, spacing_mm: Spacing) -> _Spokes:
@@ -113,8 +116,8 @@ def _degrees_from_anterior_insertion(
     chord = np.exp(1j * (middle + ends[0])) - np.exp(1j * (middle + ends[1]))
     world = affine[:3, 1:3] @ (np.array([chord.imag, chord.real]) / spacing_mm[1:])
     # The anterior insertion lies in front of the inferior one, and above it.
-    forwards = world @ (0, 1, 1) / np.sqrt(2) / np.linalg.norm(world)
-    if not abs(forwards) > 0.2:
+    forwards = world @ (0, 1, 1) / np.sqrt(2)
+    if abs(forwards) <= 0.2 * np.linalg.norm(world):
         raise Unplaceable("neither RV insertion point lies clearly in front of the other")
     return np.asarray(around_deg if forwards > 0 else (120 - around_deg) % 360)
 

@@ -13,6 +13,9 @@ from lgeseg.schemas.model_card import SIGNATURE, ModelCard, versions
 
 Tensors = Mapping[str, NDArray[Any]]
 
+# The session loader is deprecated in Python, but it is the one that TensorFlow Serving uses.
+tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
+
 
 def find_model(path: Path) -> Path:
     """The SavedModel at `path`, or the newest one in a run folder or its `serving` folder."""

@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage
 
 from lgeseg.analysis.measures import measure
+from lgeseg.analysis.segments import _apex_comes_first
 from lgeseg.imaging import nifti
 from lgeseg.imaging.cohort import find_cohort
 from lgeseg.imaging.phantom import make_phantom
@@ -63,6 +64,24 @@ def test_each_segment_is_where_the_aha_puts_it(order, flips, tmp_path):
     expected = [6 + number / 2 for number in range(1, 17)]
     assert [s.thickness_mm for s in found.segments] == pytest.approx(expected, rel=0.02)
     assert found.segments[8].name == "mid inferoseptal"
+
+
+def test_the_apex_is_found_when_the_lv_also_narrows_at_the_base():
+    labels = np.zeros((6, 60, 60), np.uint8)
+    for index, (lv_px, rv_px) in enumerate(
+        [(20, 0), (24, 8), (26, 14), (26, 18), (20, 18), (12, 12)]
+    ):
+        labels[index, :lv_px, :lv_px], labels[index, 30 : 30 + rv_px, :20] = 2, 3
+    assert _apex_comes_first(labels) and not _apex_comes_first(labels[::-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "sequence", "expected"), [("mscmrseg", "LGE", True), ("acdc", "bSSFP", False)]
+)
+def test_the_apex_of_every_real_stack(name, sequence, expected):
+    cases = [case for case in find_cohort([real_data(name)], {}).cases if case.sequence == sequence]
+    stacks = ([one for one in case.read()[1] if 1 in one and 2 in one] for case in cases)
+    assert {_apex_comes_first(np.array(stack)) for stack in stacks} == {expected}
 
 
 def test_scar_by_segment_with_a_dark_core():
