@@ -16,6 +16,7 @@ from lgeseg.imaging.inputs import find_scans, read_scan
 from lgeseg.imaging.outputs import Output, require_no_clash, scan_name, write_labels
 from lgeseg.imaging.pairs import values_of
 from lgeseg.imaging.volume import Labels, align
+from lgeseg.loading import uncollected
 from lgeseg.schemas.anatomy import MaskValues
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.files import write_atomically
@@ -34,7 +35,8 @@ def predict_files(
     table = MeasurementTable(out)
     failures = []
     with terminal.chatter_to(None) as screen:
-        from lgeseg import Segmenter
+        with uncollected():
+            from lgeseg import Segmenter
 
         segmenter = Segmenter(**model)
         if passed_over:
