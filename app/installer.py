@@ -90,10 +90,13 @@ def _install(scratch: Path) -> None:
     lock = resources.files("lgeseg").joinpath("requirements.lock").read_text().splitlines()
     pins = scratch / "pins.txt"
     pins.write_text("\n".join(pin for pin in lock if pin.partition("==")[0] not in whole))
+    # The older release that TFX asks for has no wheels, so it would need a C++ compiler.
+    overrides = scratch / "overrides.txt"
+    overrides.write_text("\n".join(pin for pin in lock if pin.startswith("pyfarmhash==")))
 
     command = [find_uv_bin(), "pip", "install", "--quiet", "--compile-bytecode"]
     command += ["--python", sys.executable, "--cache-dir", str(scratch / "uv")]
-    command += ["--constraints", pins.name]
+    command += ["--constraints", pins.name, "--overrides", overrides.name]
     command += [f"--reinstall-package={name}" for name in suspect]
     command += [f"{wanted.name}{wanted.specifier}" for wanted in _pipeline_requirements()]
     if subprocess.run(command, cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)}).returncode:

@@ -6,7 +6,10 @@
 FROM python:3.11.13-slim-trixie AS base
 WORKDIR /src
 COPY . .
-RUN pip install --no-cache-dir --constraint app/requirements.lock ".[pipeline]" \
+ENV PATH=/opt/lgeseg/bin:$PATH
+RUN python -m venv /opt/lgeseg \
+    && /opt/lgeseg/bin/pip install --no-cache-dir --constraint app/requirements.lock . \
+    && lgeseg setup \
     && useradd --uid 1000 --create-home lgeseg
 WORKDIR /home/lgeseg
 
