@@ -101,7 +101,7 @@ def bounding_box(region: Region) -> tuple[slice, ...]:
 def _surface_distances(a: Region, b: Region, spacing_mm: Spacing) -> NDArray[np.float64]:
     """From each surface voxel of either region to the nearest one of the other."""
 
-    def points_mm(region: Region) -> NDArray[np.float64]:
+    def points_mm(region: Region) -> NDArray[np.floating]:
         # Several times as fast as `np.argwhere`.
         return np.stack(np.unravel_index(np.flatnonzero(region), region.shape), axis=1) * spacing_mm
 

@@ -70,7 +70,9 @@ def _apex_comes_first(labels: Labels) -> bool:
     """
     half, widening = len(labels) // 2, 0.0
     for ventricle in ((Structure.Myo, Structure.LV), (Structure.RV,)):
-        first, last = (np.isin(end, ventricle).sum() for end in (labels[:half], labels[-half:]))
+        first, last = (
+            int(np.isin(end, ventricle).sum()) for end in (labels[:half], labels[-half:])
+        )
         widening += (last - first) / max(first + last, 1)
     if abs(widening) < 0.02:
         raise Unplaceable("the heart narrows towards neither end, so the apex is unknown")
