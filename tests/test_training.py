@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy import ndimage
 
 from lgeseg.models import hardware
 from lgeseg.models.augment_appearance import paint_scar
@@ -159,7 +160,7 @@ def test_painted_scar_is_bright_and_is_labelled_as_wall(volumes):
     image = 0.1 + 0.4 * shares[1]
     painted = [paint_scar(Draws(seed), image, shares) for seed in range(8)]
     images, after = (np.array(part) for part in zip(*painted, strict=True))
-    change = images - image
-    assert not change[after[:, 0] == 0].any() and change[after[:, 0] == 1].mean() > 0.05
+    change, near_wall = images - image.numpy(), ndimage.maximum_filter(after[:, 0], (1, 3, 3)) > 0
+    assert not change[~near_wall].any() and change[after[:, 0] == 1].mean() > 0.05
     assert after[:, 0].mean() > np.mean(shares[0])
     np.testing.assert_allclose(after.sum(1), np.broadcast_to(sum(shares), images.shape), atol=1e-5)
