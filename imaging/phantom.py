@@ -102,7 +102,8 @@ def write_cohort(folder: Path, source_patients: int, lge_patients: int) -> None:
 
 
 def _oblique_affine(spacing_mm: Spacing) -> NDArray[np.float64]:
-    turn = nib.eulerangles.euler2mat(2.4, 0.6, -0.5)
+    # Rows run backwards and down, towards the liver, as in a real short-axis view.
+    turn = nib.eulerangles.euler2mat(2.9, 0.3, 0.75)
     return np.asarray(nib.affines.from_matvec(turn * spacing_mm[::-1], [90, 120, -60]))
 
 
