@@ -41,8 +41,13 @@ def export(
     def serve(image: tf.Tensor, spacing: tf.Tensor) -> dict[str, tf.Tensor]:
         image, spacing = _checked(image, spacing)
         size = tf.shape(image)[1:]
-        found = segment(networks, prepare(image, spacing), spacing[0], size, recipe)
-        return {**found._asdict(), "mask_values": tf.constant(values.table, tf.int64)}
+        labels, confidence = segment(networks, prepare(image, spacing), spacing[0], size, recipe)
+        is_heart = confidence >= recipe.inference.least_confidence
+        return {
+            "labels": labels * tf.cast(is_heart, tf.uint8),
+            "confidence": confidence,
+            "mask_values": tf.constant(values.table, tf.int64),
+        }
 
     @tf.function(
         input_signature=[

@@ -11,9 +11,6 @@ from lgeseg.models.window import Logits, Window, cut, probabilities, rotation, w
 from lgeseg.schemas.anatomy import CLASSES, Structure
 from lgeseg.schemas.recipe import Recipe
 
-# Under this, what was outlined is taken to be no heart at all.
-_HEART_CONFIDENCE = 0.5
-
 
 class Segmentation(NamedTuple):
     labels: tf.Tensor  # uint8 [slices, rows, columns]
@@ -41,8 +38,7 @@ def segment(
     )
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
     labels = _labels_on_grid(smoothed, window, tf.shape(image)[1:], size)
-    confidence = _confidence(votes / (len(networks) * len(views)))
-    return Segmentation(labels * tf.cast(confidence >= _HEART_CONFIDENCE, tf.uint8), confidence)
+    return Segmentation(labels, _confidence(votes / (len(networks) * len(views))))
 
 
 def _confidence(votes: tf.Tensor) -> tf.Tensor:

@@ -23,7 +23,9 @@ def segmentation_loss(cross_entropy: float) -> Callable[[tf.Tensor, tf.Tensor], 
             tf.transpose(t, [3, 0, 1, 2]) for t in (labelled, shares, logits)
         )
         odds = tf.exp(logits - tf.stop_gradient(tf.reduce_max(logits, axis=0)))
-        predicted = _with_background(labelled * odds[1:] / tf.reduce_sum(odds, axis=0))
+        # Unlike a slice, a split has a cheap gradient.
+        _, structures = tf.split(odds, [1, -1])
+        predicted = _with_background(labelled * structures / tf.reduce_sum(odds, axis=0))
         true = _with_background(labelled * shares)
 
         overlap = tf.reduce_sum(predicted * true, axis=[1, 2, 3])

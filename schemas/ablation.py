@@ -17,7 +17,8 @@ _UNAUGMENTED = {
         "contrast": 0,
         "scar": 0,
     },
-    "inference": {"mirror": False},
+    # A weak model's outlines are scored, not withheld.
+    "inference": {"mirror": False, "least_confidence": 0},
 }
 _ROWS: dict[str, dict[str, Any]] = {
     "from-scratch": _UNAUGMENTED | {"source": {"steps": 0}, "rehearsal": 0},

@@ -21,7 +21,8 @@ class Preprocessing(Settings):
 
 class Network(Settings):
     kind: Literal["compact", "paper"] = "compact"
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (24, 48, 96, 128)
+    # With AVX-512, batch normalisation is ten times slower unless a width is a multiple of 16.
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (32, 48, 96, 128)
     standardise_input: bool = True
 
 
@@ -57,6 +58,7 @@ class Optimisation(Settings):
 class Inference(Settings):
     mirror: bool = True
     slice_smoothing_mm: NonNegativeFloat = 3.0
+    least_confidence: Share = 0.5
 
 
 class Recipe(Settings):
@@ -67,8 +69,8 @@ class Recipe(Settings):
     patch_px: Annotated[int, Field(ge=32, multiple_of=SIZE_MULTIPLE_PX)] = 128
     augmentation: Augmentation = Augmentation()
     optimisation: Optimisation = Optimisation()
-    source: Stage = Stage(steps=3500, learning_rate=3e-3)
-    adapt: Stage = Stage(steps=7000, learning_rate=2e-3)
+    source: Stage = Stage(steps=4000, learning_rate=3e-3)
+    adapt: Stage = Stage(steps=9000, learning_rate=2e-3)
     rehearsal: Annotated[float, Field(ge=0, lt=1)] = 0.4
     inference: Inference = Inference()
 
@@ -94,13 +96,13 @@ PAPER = Recipe(
     source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
     adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
     rehearsal=0,
-    inference=Inference(mirror=False, slice_smoothing_mm=0),
+    inference=Inference(mirror=False, slice_smoothing_mm=0, least_confidence=0),
 )
 
 # Small enough to learn the phantom in about a minute. It is not meant for real scans.
 DEMO = Recipe(
     preprocessing=Preprocessing(pixel_mm=2.0),
-    network=Network(widths=(16, 24, 32, 48)),
+    network=Network(widths=(16, 32, 32, 48)),
     patch_px=80,
     source=Stage(steps=400, learning_rate=6e-3, epoch_steps=50),
     adapt=Stage(steps=500, learning_rate=4e-3, epoch_steps=50),
