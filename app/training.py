@@ -11,7 +11,6 @@ from lgeseg.imaging.plan import Plan, make_plan
 from lgeseg.imaging.split import patient_names
 from lgeseg.installer import require_pipeline
 from lgeseg.pipeline.outcome import Outcome
-from lgeseg.pipeline.redaction import without_voxels
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.errors import PipelineError
@@ -30,11 +29,10 @@ def run_pipeline(plan: Plan, config: Config, run: RunFolder) -> Outcome:
     with run.claimed(), terminal.chatter_to(run.log) as screen, terminal.showing_progress(screen):
         screen.print(f"\nRunning the pipeline. Its log is {run.log}")
         Progress("Loading TFX").report()
-        try:
-            with without_voxels():
-                from lgeseg.pipeline.local import run_locally
+        from lgeseg.pipeline.local import run_locally
 
-                return run_locally(plan, config, run)
+        try:
+            return run_locally(plan, config, run)
         except PipelineError as error:
             raise PipelineError(
                 f"{error}\nSee {run.log}. The same command goes on from the last checkpoint."

@@ -16,6 +16,7 @@ from lgeseg.imaging.split import patient_names
 from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, MySql, Request
 from lgeseg.pipeline import nodes, records, results
 from lgeseg.pipeline.dag import build_pipeline
+from lgeseg.pipeline.redaction import without_voxels
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config, parse_config
 from lgeseg.schemas.errors import LgesegError
@@ -74,7 +75,7 @@ def _claimed(run_folder: str) -> Iterator[RunFolder]:
     logging.getLogger("absl").setLevel(logging.WARNING)
     run = RunFolder(Path(MOUNT, run_folder))
     try:
-        with run.claimed(wait=True):
+        with run.claimed(wait=True), without_voxels():
             yield run
     except LgesegError as error:
         print(error, file=sys.stderr)

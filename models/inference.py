@@ -9,7 +9,7 @@ from lgeseg.models.connected import keep_largest
 from lgeseg.models.locate import find_heart
 from lgeseg.models.window import Logits, Window, cut, probabilities, rotation, warp
 from lgeseg.schemas.anatomy import CLASSES, Structure
-from lgeseg.schemas.recipe import Recipe
+from lgeseg.schemas.recipe import Recipe, View
 
 
 class Segmentation(NamedTuple):
@@ -26,19 +26,22 @@ def segment(
 ) -> Segmentation:
     """Labels of shape `[slices, *size]` for a prepared image that covers the same field of view."""
     window = find_heart(networks[0], image, recipe)
-    slices = cut(image, window)
-    # A mirror between left and right keeps the way that the heart faces.
-    views = [[], [2]] if recipe.inference.mirror else [[]]
-    votes = tf.add_n(
-        [
-            tf.reverse(probabilities(network, tf.reverse(slices, axes), recipe), axes)
-            for network in networks
-            for axes in views
-        ]
-    )
+    views = recipe.inference.views
+    votes = tf.add_n([_votes(networks, image, window, view, recipe) for view in views])
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
     labels = _labels_on_grid(smoothed, window, tf.shape(image)[1:], size)
     return Segmentation(labels, _confidence(votes / (len(networks) * len(views))))
+
+
+def _votes(
+    networks: Sequence[Logits], image: tf.Tensor, window: Window, view: View, recipe: Recipe
+) -> tf.Tensor:
+    """The networks' summed probabilities on the window's grid, from one magnified view of it."""
+    # A mirror between left and right keeps the way that the heart faces.
+    zoom = tf.constant([view.zoom, -view.zoom if view.mirror else view.zoom])
+    slices = cut(image, window, zoom)
+    seen = tf.add_n([probabilities(network, slices, recipe) for network in networks])
+    return warp(seen, tf.linalg.diag(zoom), window.middle * (1 - zoom), window.extent, outside=0.0)
 
 
 def _confidence(votes: tf.Tensor) -> tf.Tensor:

@@ -19,10 +19,14 @@ class Window(NamedTuple):
     angle: tf.Tensor
 
     @property
+    def middle(self) -> tf.Tensor:
+        """Where in the window its centre lies."""
+        return tf.cast(self.extent - 1, tf.float32) / 2
+
+    @property
     def corner(self) -> tf.Tensor:
         """Where in the image the window's first pixel lies."""
-        half = tf.cast(self.extent - 1, tf.float32) / 2
-        return self.centre - tf.linalg.matvec(rotation(self.angle), half)
+        return self.centre - tf.linalg.matvec(rotation(self.angle), self.middle)
 
     def to_image(self, positions: tf.Tensor) -> tf.Tensor:
         """From `[points, 2]` in the window to the same in the image."""
@@ -39,10 +43,14 @@ def window_around(centre: tf.Tensor, least_extent: tf.Tensor, angle: tf.Tensor =
     return Window(tf.floor(centre) + 0.5, extent, tf.convert_to_tensor(angle))
 
 
-def cut(image: tf.Tensor, window: Window) -> tf.Tensor:
-    """Past the image's edge the window is black, as training patches are."""
-    turn, black = rotation(window.angle), tf.reduce_min(image)
-    return warp(image[..., None], turn, window.corner, window.extent, black)[..., 0]
+def cut(image: tf.Tensor, window: Window, zoom: tf.Tensor = 1.0) -> tf.Tensor:
+    """Past the image's edge the window is black, as training patches are.
+
+    `zoom` magnifies about the centre, by one factor or one for each axis. A negative one mirrors.
+    """
+    matrix = rotation(window.angle) / zoom
+    corner = window.centre - tf.linalg.matvec(matrix, window.middle)
+    return warp(image[..., None], matrix, corner, window.extent, tf.reduce_min(image))[..., 0]
 
 
 def warp(

@@ -7,8 +7,6 @@ from tfx.dsl.compiler import compiler, constants
 from tfx.orchestration.portable import runtime_parameter_utils
 from tfx.proto.orchestration import pipeline_pb2
 
-from lgeseg.pipeline.redaction import without_voxels
-
 
 def compile_run(pipeline: tfx.dsl.Pipeline, run_id: str) -> pipeline_pb2.Pipeline:
     """Nodes find each other's outputs in ML Metadata by the run's id, even across processes."""
@@ -28,5 +26,4 @@ def run_node(compiled: pipeline_pb2.Pipeline, node_id: str) -> None:
     for node in only.nodes:
         if node.pipeline_node.node_info.id != node_id:
             node.pipeline_node.execution_options.skip.SetInParent()
-    with without_voxels():
-        tfx.orchestration.LocalDagRunner().run_with_ir(only)
+    tfx.orchestration.LocalDagRunner().run_with_ir(only)

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -8,7 +9,7 @@ from lgeseg.schemas.config import Config, load_config, parse_config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.recipe import PAPER
 
-from support import REPOSITORY
+from support import REPOSITORY, needs_pipeline
 
 
 def test_a_file_changes_only_what_it_names_and_options_win(tmp_path):
@@ -42,6 +43,21 @@ def test_the_ablation_has_the_papers_four_rows():
     assert (scratch.source.steps, scratch.rehearsal, source.adapt.steps) == (0, 0, 0)
     assert (adapted.source, adapted.adapt) == (full.source, full.adapt)
     assert adapted.augmentation.rotation_deg == 0 < full.augmentation.rotation_deg
+
+
+@needs_pipeline
+def test_ablate_shares_checkpoints_and_tabulates_each_row(cohort, tmp_path, command, monkeypatch):
+    runs = []
+
+    def run_pipeline(plan, config, run):
+        runs.append(run)
+        return SimpleNamespace(evaluation=SimpleNamespace(cohort={"dice/mean": len(runs) / 8}))
+
+    monkeypatch.setattr("lgeseg.training.run_pipeline", run_pipeline)
+    status, output, _ = command("ablate", cohort, "--out", tmp_path)
+    assert status == 0 and {run.checkpoints for run in runs} == {tmp_path / "checkpoints"}
+    assert [run.root.name for run in runs] == list(ablations(Config()))
+    assert re.search(r"from-scratch +0.125.*source-only +0.250.*0.375.*0.500", output, re.DOTALL)
 
 
 def test_the_manual_gives_every_recipe_setting_with_its_value():

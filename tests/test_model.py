@@ -13,12 +13,11 @@ import tensorflow as tf
 from lgeseg import Segmenter
 from lgeseg.analysis.scores import score
 from lgeseg.imaging.phantom import make_phantom
-from lgeseg.models.locate import find_heart
-from lgeseg.models.window import cut
+from lgeseg.models.inference import segment
 from lgeseg.schemas.anatomy import Sequence, Structure
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.model_card import CARD_PATH
-from lgeseg.schemas.recipe import Network, Recipe
+from lgeseg.schemas.recipe import Inference, Network, Recipe
 
 from support import noise, save
 
@@ -49,16 +48,19 @@ def test_oblong_pixels_and_a_single_slice(segmenter):
     assert dice(segmenter, PHANTOM.image[8:9], PHANTOM.labels[8:9]) > 0.8
 
 
-def test_the_window_never_cuts_a_vast_heart():
+@pytest.mark.parametrize("view", Inference().views)
+def test_each_view_outlines_all_of_a_vast_heart_in_its_place(view):
     rows, columns = np.ogrid[:400, :400]
-    heart = np.hypot((rows - 120) / 85, (columns - 270) / 105) < 1  # 210 x 260 mm
+    oval = np.hypot((rows - 120) / 85, (columns - 270) / 105) < 1  # 210 x 260 mm
+    heart = np.stack([oval & ((rows > 100) | (columns > 250))] * 4)
 
     def oracle(image):
         return tf.concat([9 - 18 * image, 18 * image - 9, image - 9, image - 9], -1)
 
-    image = tf.constant(np.stack([heart] * 4), tf.float32)
-    window = find_heart(oracle, image, Recipe(network=Network(standardise_input=False)))
-    assert float(tf.reduce_sum(cut(image, window)[0])) == pytest.approx(heart.sum(), rel=1e-3)
+    recipe = Recipe(network=Network(standardise_input=False), inference=Inference(views=[view]))
+    found = segment([oracle], tf.constant(heart, tf.float32), 8.0, tf.constant([400, 400]), recipe)
+    wrong = (found.labels.numpy() > 0) != heart
+    assert wrong.sum() < 0.005 * heart.sum()
 
 
 def test_no_heart_gives_an_empty_mask(segmenter):

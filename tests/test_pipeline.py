@@ -188,7 +188,7 @@ def test_beams_worker_processes_give_the_same_records_and_scores(trained, cohort
 
 
 def test_a_failing_evaluator_quotes_no_voxels(copy, cohort, tiny, monkeypatch, caplog):
-    config = changed(tiny, recipe={"inference": {"mirror": False}})
+    config = changed(tiny, recipe={"inference": {"slice_smoothing_mm": 1}})
     monkeypatch.setattr(
         "lgeseg.models.export.limits", SimpleNamespace(**vars(limits) | {"MAX_SLICES": 2})
     )
