@@ -26,18 +26,27 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
     def look(window: Window) -> tf.Tensor:
         return probabilities(network, cut(scouts, window), recipe)
 
+    def look_at_one(window: Window) -> tf.Tensor:
+        """Probabilities within the largest thing in the window, and zeros around it."""
+        seen = look(window)
+        largest = keep_largest(tf.cast(seen[..., 0] < 0.5, tf.int32), classes=2)
+        return seen * tf.cast(largest, tf.float32)[..., None]
+
     size = tf.shape(image)[1:]
     whole = window_around(tf.cast(size - 1, tf.float32) / 2, size)
-    centres = whole.to_image(_likeliest_places(_evidence(look(whole)), recipe))
+    centres = whole.to_image(_likeliest_places(tf.reduce_sum(_evidence(look(whole)), 0), recipe))
     patch = tf.fill([2], recipe.patch_px)
     views = tf.map_fn(
-        lambda centre: look(window_around(centre, patch)), centres, fn_output_signature=tf.float32
+        lambda centre: look_at_one(window_around(centre, patch)),
+        centres,
+        fn_output_signature=tf.float32,
     )
-    best = tf.argmax(tf.reduce_sum(_evidence(views), axis=[1, 2]))
+    # The root favours what shows in every slice, as a heart does and the stomach does not.
+    best = tf.argmax(tf.reduce_sum(tf.sqrt(tf.reduce_sum(_evidence(views), axis=[2, 3])), axis=1))
     first = window_around(centres[best], patch)
 
     def refit(window: Window, _: tf.Tensor) -> tuple[Window, tf.Tensor]:
-        return _fit(look(window), window, recipe)
+        return _fit(look_at_one(window), window, recipe)
 
     window, _ = tf.while_loop(
         lambda _, was_cut: was_cut,
@@ -49,8 +58,8 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
 
 
 def _evidence(seen: tf.Tensor) -> tf.Tensor:
-    """Myocardium that the network is sure of, summed over slices. Look-alikes have little."""
-    return tf.reduce_sum(seen[..., Structure.Myo.value] ** 4, axis=-3)
+    """Myocardium that the network is sure of. Look-alikes have little."""
+    return seen[..., Structure.Myo.value] ** 4
 
 
 def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
@@ -75,8 +84,7 @@ def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
 
 def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Tensor]:
     """A window with a margin around the heart in `seen`, and whether `window` may have cut it."""
-    inside = keep_largest(tf.cast(seen[..., 0] < 0.5, tf.int32), classes=2) > 0
-    heart = tf.cast(tf.where(tf.reduce_any(inside, axis=0)), tf.float32)
+    heart = tf.cast(tf.where(tf.reduce_any(seen > 0, axis=[0, 3])), tf.float32)
     extent = tf.cast(window.extent, tf.float32)
     heart = tf.cond(tf.size(heart) > 0, lambda: heart, lambda: extent[None] / 2)
     margin_px = _MARGIN_MM / recipe.preprocessing.pixel_mm
@@ -84,7 +92,7 @@ def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Te
 
     angle = window.angle
     if recipe.augmentation.upright:
-        angle += facing(seen[..., 1:] * tf.cast(inside, tf.float32)[..., None])[0]
+        angle += facing(seen[..., 1:])[0]
     turned = window.to_image(heart) @ rotation(angle)
     low, high = tf.reduce_min(turned, axis=0), tf.reduce_max(turned, axis=0)
     fitted = window_around(

@@ -48,19 +48,31 @@ def test_oblong_pixels_and_a_single_slice(segmenter):
     assert dice(segmenter, PHANTOM.image[8:9], PHANTOM.labels[8:9]) > 0.8
 
 
+def oracle(image):
+    """Takes whatever is bright for myocardium."""
+    return tf.concat([9 - 18 * image, 18 * image - 9, image - 9, image - 9], -1)
+
+
+def outline(bright, **inference):
+    recipe = Recipe(network=Network(standardise_input=False), inference=Inference(**inference))
+    image = tf.constant(bright, tf.float32)
+    return segment([oracle], image, 8.0, tf.shape(image)[1:], recipe).labels.numpy() > 0
+
+
 @pytest.mark.parametrize("view", Inference().views)
 def test_each_view_outlines_all_of_a_vast_heart_in_its_place(view):
     rows, columns = np.ogrid[:400, :400]
     oval = np.hypot((rows - 120) / 85, (columns - 270) / 105) < 1  # 210 x 260 mm
     heart = np.stack([oval & ((rows > 100) | (columns > 250))] * 4)
+    assert (outline(heart, views=[view]) != heart).sum() < 0.005 * heart.sum()
 
-    def oracle(image):
-        return tf.concat([9 - 18 * image, 18 * image - 9, image - 9, image - 9], -1)
 
-    recipe = Recipe(network=Network(standardise_input=False), inference=Inference(views=[view]))
-    found = segment([oracle], tf.constant(heart, tf.float32), 8.0, tf.constant([400, 400]), recipe)
-    wrong = (found.labels.numpy() > 0) != heart
-    assert wrong.sum() < 0.005 * heart.sum()
+def test_a_look_alike_beside_the_heart_does_not_draw_the_window_off_it():
+    rows, columns = np.ogrid[:300, :300]
+    heart = np.stack([np.hypot(rows - 100, columns - 150) < 24] * 8)
+    stomach = np.stack([np.hypot(rows - 175, columns - 150) < 30] * 8)
+    stomach[4:] = False
+    assert (outline(heart | stomach) != heart).sum() < 0.03 * heart.sum()
 
 
 def test_no_heart_gives_an_empty_mask(segmenter):
