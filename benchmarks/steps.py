@@ -49,7 +49,9 @@ def stock() -> float:
 
     networks.ConvBlock = block
     network, ended = networks.build_network(_RECIPE.network), []
-    network.compile(keras.optimizers.AdamW(), segmentation_loss(1.0), jit_compile=False)
+    network.compile(
+        keras.optimizers.AdamW(), segmentation_loss(_RECIPE.optimisation), jit_compile=False
+    )
     clock = keras.callbacks.LambdaCallback(
         on_train_batch_end=lambda batch, logs: ended.append(time.perf_counter())
     )

@@ -4,17 +4,21 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from lgeseg.schemas.recipe import Optimisation
+
 # Fills a structure's channel in a target when the data set does not label it.
 UNLABELLED = -1.0
 
 
-def segmentation_loss(cross_entropy: float) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """One minus the batch's mean soft Dice, plus `cross_entropy` times the cross-entropy.
+def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """One minus the batch's mean soft Dice, plus a multiple of the cross-entropy.
 
     Targets are `[batch, rows, columns, 3]`, each structure's share of a pixel. Where a structure is
     unlabelled, its probability counts as background, so predicting it there is neither right nor
     wrong (the marginal loss of Shi et al., Medical Image Analysis 2021).
     """
+    # Without cross-entropy, only background's own Dice keeps a structure from filling the image.
+    first_class = 1 if settings.cross_entropy else 0
 
     def loss(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         labelled = tf.cast(shares[:, :1, :1] != UNLABELLED, tf.float32)
@@ -33,7 +37,9 @@ def segmentation_loss(cross_entropy: float) -> Callable[[tf.Tensor, tf.Tensor], 
         surprise = -tf.reduce_mean(tf.reduce_sum(true * tf.math.log(predicted + 1e-6), axis=0))
         # Keras sums the devices' losses, and does not divide one that is already a scalar.
         devices = tf.distribute.get_strategy().num_replicas_in_sync
-        return (1 - tf.reduce_mean(dice[1:]) + cross_entropy * surprise) / devices
+        return (
+            1 - tf.reduce_mean(dice[first_class:]) + settings.cross_entropy * surprise
+        ) / devices
 
     return loss
 

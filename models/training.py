@@ -64,7 +64,7 @@ def _fit(network: keras.Model, job: Job, saved: Checkpoint, log: tf.summary.Summ
     stage, history = job.stage, saved.history
     network.compile(
         build_optimiser(job.recipe.optimisation, stage),
-        segmentation_loss(job.recipe.optimisation.cross_entropy),
+        segmentation_loss(job.recipe.optimisation),
         jit_compile=False,
     )
     network.optimizer.build(network.trainable_variables)

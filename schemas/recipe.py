@@ -92,7 +92,8 @@ PAPER = Recipe(
         rotation_deg=30,
         upright=0,
         zoom=1.2,
-        shift_mm=0,
+        # The paper crops the image's centre. A heart that never moves is learnt by its place.
+        shift_mm=40,
         anywhere=0,
         crop=0,
         intensity_shift=0.1,

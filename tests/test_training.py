@@ -19,7 +19,7 @@ from lgeseg.models.optimiser import orthogonalise
 from lgeseg.models.patches import patch_batches
 from lgeseg.models.training import Job, train
 from lgeseg.schemas.errors import LgesegError
-from lgeseg.schemas.recipe import PAPER, Stage
+from lgeseg.schemas.recipe import PAPER, Optimisation, Stage
 
 
 @pytest.fixture
@@ -121,10 +121,20 @@ def test_an_unlabelled_rv_is_neither_right_nor_wrong():
     logits = 9 * np.concatenate([1 - shares.sum(-1, keepdims=True), shares], -1)
     with_rv = logits.copy()
     with_rv[:, 3] = (0, 0, 0, 9)
-    loss = segmentation_loss(1.0)
+    loss = segmentation_loss(Optimisation())
     assert loss(shares, with_rv) > loss(shares, logits) + 1
     shares[..., 2] = UNLABELLED
     assert float(loss(shares, with_rv)) == pytest.approx(float(loss(shares, logits)), abs=1e-5)
+
+
+def test_the_papers_loss_averages_over_background_too():
+    shares = np.zeros((1, 40, 40, 3), np.float32)
+    shares[:, 0, :, 0] = shares[:, 1, :, 1] = shares[:, 2, :, 2] = 1
+    rv_everywhere = 30 * np.concatenate([np.zeros((1, 40, 40, 1), np.float32), shares], -1)
+    rv_everywhere[:, 3:, :, 3] = 30
+    dice = [0, 1, 1, 2 / 39]
+    loss = segmentation_loss(PAPER.optimisation)(shares, rv_everywhere)
+    assert float(loss) == pytest.approx(1 - np.mean(dice), abs=1e-3)
 
 
 def test_folded_normalisation_is_the_trained_one():
