@@ -17,7 +17,7 @@ def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor]
     unlabelled, its probability counts as background, so predicting it there is neither right nor
     wrong (the marginal loss of Shi et al., Medical Image Analysis 2021).
     """
-    # Without cross-entropy, only background's own Dice keeps a structure from filling the image.
+    # The paper has no cross-entropy, and averages Dice over background too.
     first_class = 1 if settings.cross_entropy else 0
 
     def loss(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -92,7 +92,7 @@ PAPER = Recipe(
         rotation_deg=30,
         upright=0,
         zoom=1.2,
-        # The paper crops the image's centre. A heart that never moves is learnt by its place.
+        # The paper crops the image's centre, so the heart's place in a patch varies.
         shift_mm=40,
         anywhere=0,
         crop=0,
