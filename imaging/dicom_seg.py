@@ -84,15 +84,9 @@ def _mended(original: Dataset, slice_mm: float) -> Dataset:
     for keyword in _COPIED:
         image.setdefault(keyword, "")
     for keyword, parse in _PARSED.items():
-        value = image.get(keyword)
-        setattr(image, keyword, value if value and _parses(parse, value) else "")
+        try:
+            parse(image.get(keyword) or "invalid")
+        except ValueError:
+            setattr(image, keyword, "")
     image.SliceThickness = image.get("SliceThickness") or round(slice_mm, 4)
     return image
-
-
-def _parses(parse: Callable[[str], object], value: str) -> bool:
-    try:
-        parse(value)
-    except ValueError:
-        return False
-    return True

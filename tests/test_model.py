@@ -14,6 +14,8 @@ from lgeseg import Segmenter
 from lgeseg.analysis.scores import score
 from lgeseg.imaging.phantom import make_phantom
 from lgeseg.models.inference import segment
+from lgeseg.models.locate import find_heart
+from lgeseg.models.window import cut
 from lgeseg.schemas.anatomy import Sequence, Structure
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.model_card import CARD_PATH
@@ -59,11 +61,22 @@ def outline(bright, **inference):
     return segment([oracle], image, 8.0, tf.shape(image)[1:], recipe).labels.numpy() > 0
 
 
+def vast_heart():
+    rows, columns = np.ogrid[:400, :400]
+    return np.stack([np.hypot((rows - 120) / 85, (columns - 270) / 105) < 1] * 4)  # 210 x 260 mm
+
+
+def test_the_window_never_cuts_a_vast_heart():
+    heart = vast_heart()
+    image = tf.constant(heart, tf.float32)
+    window = find_heart(oracle, image, Recipe(network=Network(standardise_input=False)))
+    assert float(tf.reduce_sum(cut(image, window)[0])) == pytest.approx(heart[0].sum(), rel=1e-3)
+
+
 @pytest.mark.parametrize("view", Inference().views)
 def test_each_view_outlines_all_of_a_vast_heart_in_its_place(view):
-    rows, columns = np.ogrid[:400, :400]
-    oval = np.hypot((rows - 120) / 85, (columns - 270) / 105) < 1  # 210 x 260 mm
-    heart = np.stack([oval & ((rows > 100) | (columns > 250))] * 4)
+    heart = vast_heart()
+    heart[:, :101, :251] = False  # so that it differs from its mirror image
     assert (outline(heart, views=[view]) != heart).sum() < 0.005 * heart.sum()
 
 
