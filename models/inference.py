@@ -9,7 +9,7 @@ from lgeseg.models.connected import keep_largest
 from lgeseg.models.locate import find_heart
 from lgeseg.models.window import Logits, Window, cut, probabilities, rotation, warp
 from lgeseg.schemas.anatomy import CLASSES, Structure
-from lgeseg.schemas.recipe import Recipe, View
+from lgeseg.schemas.recipe import Recipe
 
 
 class Segmentation(NamedTuple):
@@ -25,23 +25,23 @@ def segment(
     recipe: Recipe,
 ) -> Segmentation:
     """Labels of shape `[slices, *size]` for a prepared image that covers the same field of view."""
-    window = find_heart(networks[0], image, recipe)
-    views = recipe.inference.views
-    votes = tf.add_n([_votes(networks, image, window, view, recipe) for view in views])
+    window = find_heart(networks[0], image, recipe)._replace(zoom=recipe.inference.zoom)
+    votes = _votes(networks, cut(image, window), recipe)
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
     labels = _labels_on_grid(smoothed, window, tf.shape(image)[1:], size)
-    return Segmentation(labels, _confidence(votes / (len(networks) * len(views))))
+    return Segmentation(labels, _confidence(votes))
 
 
-def _votes(
-    networks: Sequence[Logits], image: tf.Tensor, window: Window, view: View, recipe: Recipe
-) -> tf.Tensor:
-    """The networks' summed probabilities on the window's grid, from one magnified view of it."""
+def _votes(networks: Sequence[Logits], slices: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    """The mean of the networks' probabilities."""
     # A mirror between left and right keeps the way that the heart faces.
-    zoom = tf.constant([view.zoom, -view.zoom if view.mirror else view.zoom])
-    slices = cut(image, window, zoom)
-    seen = tf.add_n([probabilities(network, slices, recipe) for network in networks])
-    return warp(seen, tf.linalg.diag(zoom), window.middle * (1 - zoom), window.extent, outside=0.0)
+    flips = ([], [2]) if recipe.inference.mirror else ([],)
+    seen = [
+        tf.reverse(probabilities(network, tf.reverse(slices, flip), recipe), flip)
+        for network in networks
+        for flip in flips
+    ]
+    return tf.add_n(seen) / len(seen)
 
 
 def _confidence(votes: tf.Tensor) -> tf.Tensor:
@@ -78,7 +78,7 @@ def _labels_on_grid(
     first = tf.clip_by_value(low, 0, size - 1)
     last = tf.clip_by_value(high, first + 1, size)
 
-    back = rotation(-window.angle)
+    back = rotation(-window.angle) * window.zoom
     offset = tf.linalg.matvec(back, tf.cast(first, tf.float32) * step + origin - window.corner)
     resampled = warp(votes, back * step, offset, last - first, outside=0.0)
     labels = keep_largest(tf.argmax(resampled, -1, output_type=tf.int32), CLASSES)

@@ -9,7 +9,9 @@ from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.recipe import Recipe
 
 _SCOUT_DEPTHS = (0.25, 0.42, 0.58, 0.75)
-_CANDIDATES = 3
+_MOST_CANDIDATES = 3
+# A place with less than this share of the likeliest one's evidence is not worth a close look.
+_LEAST_RIVAL = 0.05
 _CELL_PX = 8
 _VENTRICLE_MM = 80.0
 _MARGIN_MM = 15.0
@@ -59,7 +61,7 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
 
 def _evidence(seen: tf.Tensor) -> tf.Tensor:
     """Myocardium that the network is sure of. Look-alikes have little."""
-    return seen[..., Structure.Myo.value] ** 4
+    return tf.square(tf.square(seen[..., Structure.Myo.value]))
 
 
 def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
@@ -71,15 +73,17 @@ def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
     def nearness(position: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
         return tf.exp(-tf.square((position - others) / (width / 2)))
 
-    heat = nearness(down[:, None], down) @ cells @ nearness(across[:, None], across)
-    places = []
-    for _ in range(_CANDIDATES):
+    places, heights = [], []
+    for _ in range(_MOST_CANDIDATES):
+        heat = nearness(down[:, None], down) @ cells @ nearness(across[:, None], across)
+        heights.append(tf.reduce_max(heat))
         peak = tf.argmax(tf.reshape(heat, [-1]), output_type=tf.int32)
         place = tf.stack([peak // tf.size(across), peak % tf.size(across)])
         places.append(place * _CELL_PX + _CELL_PX // 2)
         distance = tf.square(down - down[place[0]])[:, None] + tf.square(across - across[place[1]])
-        heat = tf.where(distance < (0.75 * width) ** 2, 0.0, heat)
-    return tf.cast(tf.stack(places), tf.float32)
+        cells = tf.where(distance < (0.6 * width) ** 2, 0.0, cells)
+    rivals = tf.stack(heights) >= _LEAST_RIVAL * heights[0]
+    return tf.cast(tf.boolean_mask(tf.stack(places), rivals), tf.float32)
 
 
 def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Tensor]:
@@ -100,4 +104,4 @@ def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Te
         tf.maximum(tf.cast(high - low + 2 * margin_px, tf.int32), recipe.patch_px),
         angle,
     )
-    return Window(*map(tf.ensure_shape, fitted, ([2], [2], []))), was_cut
+    return Window(*map(tf.ensure_shape, fitted, ([2], [2], [], []))), was_cut

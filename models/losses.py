@@ -17,8 +17,7 @@ def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor]
     unlabelled, its probability counts as background, so predicting it there is neither right nor
     wrong (the marginal loss of Shi et al., Medical Image Analysis 2021).
     """
-    # The paper has no cross-entropy, and averages Dice over background too.
-    first_class = 1 if settings.cross_entropy else 0
+    first_class = 0 if settings.background_dice else 1
 
     def loss(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         labelled = tf.cast(shares[:, :1, :1] != UNLABELLED, tf.float32)

@@ -7,8 +7,6 @@ from lgeseg.models.layers import ConvBlock, Unfold
 from lgeseg.schemas.anatomy import CLASSES
 from lgeseg.schemas.recipe import Network
 
-_BACKGROUND_LOGIT = 2.5
-
 
 def build_network(settings: Network) -> keras.Model:
     image = keras.Input((None, None, 1))
@@ -31,9 +29,7 @@ def _compact(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:
     for skip in reversed(skips):
         width = skip.shape[-1]
         x = ConvBlock(width)(Unfold()(layers.Conv2D(4 * width, 1, use_bias=False)(x)) + skip)
-    # Starting out sure of background spares the steps that it would take to learn that.
-    prior = keras.initializers.Constant(4 * ([_BACKGROUND_LOGIT] + [0] * (CLASSES - 1)))
-    return Unfold()(layers.Conv2D(4 * CLASSES, 1, bias_initializer=prior)(x))
+    return Unfold()(_classifier(background_logit=2.5, pixels=4)(x))
 
 
 def _paper(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:
@@ -54,7 +50,16 @@ def _paper(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:
         width = skip.shape[-1]
         x = layers.Conv2D(width, 3, padding="same")(Unfold()(_join(x, x, x, x)))
         x = ConvBlock(width)(ConvBlock(width)(_join(skip, x)))
-    return layers.Conv2D(CLASSES, 1)(x)
+    return _classifier(background_logit=5.0)(x)
+
+
+def _classifier(background_logit: float, pixels: int = 1) -> layers.Layer:
+    """The last layer, which starts out about as sure of background as a patch warrants.
+
+    From an even start, Dice alone lets one structure claim half of the background and keep it.
+    """
+    prior = keras.initializers.Constant(pixels * ([background_logit] + [0] * (CLASSES - 1)))
+    return layers.Conv2D(pixels * CLASSES, 1, bias_initializer=prior)
 
 
 def _join(*maps: KerasTensor) -> KerasTensor:

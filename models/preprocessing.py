@@ -15,7 +15,8 @@ _RANGE_SAMPLES = 100_000
 def prepare_image(image: tf.Tensor, spacing_mm: tf.Tensor, settings: Preprocessing) -> tf.Tensor:
     """float32 `[slices, rows, columns]` with square pixels, zero mean and unit variance."""
     size = _working_size(image, spacing_mm, settings)
-    resampled = _resample(image[..., None], size)[..., 0]
+    # As channels, the slices are resampled together, in less than half the time.
+    resampled = tf.transpose(_resample(tf.transpose(image, [1, 2, 0]), size), [2, 0, 1])
     tiles = tf.round(tf.cast(size, tf.float32) * settings.pixel_mm / settings.clahe_tile_mm)
     equalised = clahe(
         _to_grey_levels(resampled), tf.maximum(tf.cast(tiles, tf.int32), 1), settings.clahe_clip

@@ -11,26 +11,28 @@ Logits = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Window(NamedTuple):
-    """It may be turned, and may reach past the image's edge. Positions are (row, column)."""
+    """It may be turned, magnified and past the image's edge. Positions are (row, column)."""
 
     centre: tf.Tensor  # float32 [2]
     extent: tf.Tensor  # int32 [2]
     # Radians from the image's downward direction to the window's.
     angle: tf.Tensor
+    # The window's pixels to one of the image's.
+    zoom: tf.Tensor = 1.0
 
     @property
-    def middle(self) -> tf.Tensor:
-        """Where in the window its centre lies."""
-        return tf.cast(self.extent - 1, tf.float32) / 2
+    def axes(self) -> tf.Tensor:
+        """Its columns are the steps in the image for one pixel down and across the window."""
+        return rotation(self.angle) / self.zoom
 
     @property
     def corner(self) -> tf.Tensor:
         """Where in the image the window's first pixel lies."""
-        return self.centre - tf.linalg.matvec(rotation(self.angle), self.middle)
+        return self.centre - tf.linalg.matvec(self.axes, tf.cast(self.extent - 1, tf.float32) / 2)
 
     def to_image(self, positions: tf.Tensor) -> tf.Tensor:
         """From `[points, 2]` in the window to the same in the image."""
-        return self.corner + tf.matmul(positions, rotation(self.angle), transpose_b=True)
+        return self.corner + tf.matmul(positions, self.axes, transpose_b=True)
 
 
 def rotation(angle: tf.Tensor) -> tf.Tensor:
@@ -43,14 +45,10 @@ def window_around(centre: tf.Tensor, least_extent: tf.Tensor, angle: tf.Tensor =
     return Window(tf.floor(centre) + 0.5, extent, tf.convert_to_tensor(angle))
 
 
-def cut(image: tf.Tensor, window: Window, zoom: tf.Tensor = 1.0) -> tf.Tensor:
-    """Past the image's edge the window is black, as training patches are.
-
-    `zoom` magnifies about the centre, by one factor or one for each axis. A negative one mirrors.
-    """
-    matrix = rotation(window.angle) / zoom
-    corner = window.centre - tf.linalg.matvec(matrix, window.middle)
-    return warp(image[..., None], matrix, corner, window.extent, tf.reduce_min(image))[..., 0]
+def cut(image: tf.Tensor, window: Window) -> tf.Tensor:
+    """Past the image's edge the window is black, as training patches are."""
+    black = tf.reduce_min(image)
+    return warp(image[..., None], window.axes, window.corner, window.extent, black)[..., 0]
 
 
 def warp(
@@ -77,4 +75,7 @@ def probabilities(network: Logits, slices: tf.Tensor, recipe: Recipe) -> tf.Tens
     """`[slices, rows, columns, classes]`."""
     if recipe.network.standardise_input:
         slices = standardise(slices)
-    return tf.nn.softmax(network(slices[..., None]))
+    # Classes first: tf.nn.softmax is twice as slow on a CPU over so short a last axis.
+    logits = tf.transpose(network(slices[..., None]), [3, 0, 1, 2])
+    odds = tf.exp(logits - tf.reduce_max(logits, axis=0))
+    return tf.transpose(odds / tf.reduce_sum(odds, axis=0), [1, 2, 3, 0])

@@ -18,7 +18,7 @@ _UNAUGMENTED = {
         "scar": 0,
     },
     # A weak model's outlines are scored, not withheld.
-    "inference": {"views": [{"zoom": 1}], "least_confidence": 0},
+    "inference": {"zoom": 1, "mirror": False, "least_confidence": 0},
 }
 _ROWS: dict[str, dict[str, Any]] = {
     "from-scratch": _UNAUGMENTED | {"source": {"steps": 0}, "rehearsal": 0},

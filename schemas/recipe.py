@@ -53,19 +53,13 @@ class Optimisation(Settings):
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
     weight_decay: NonNegativeFloat = 0.05
     cross_entropy: NonNegativeFloat = 1.0
-
-
-class View(Settings):
-    # More would magnify the window's margin away, and cut a large heart.
-    zoom: Annotated[float, Field(ge=0.7, le=1.1)] = 1.0
-    mirror: bool = False
+    background_dice: bool = False
 
 
 class Inference(Settings):
-    views: Annotated[tuple[View, ...], Field(min_length=1)] = (
-        View(zoom=1.1),
-        View(zoom=0.9, mirror=True),
-    )
+    # More would magnify the window's margin away, and cut a large heart.
+    zoom: Annotated[float, Field(ge=0.7, le=1.1)] = 1.1
+    mirror: bool = True
     slice_smoothing_mm: NonNegativeFloat = 4.0
     least_confidence: Share = 0.5
 
@@ -101,12 +95,12 @@ PAPER = Recipe(
         scar=0,
     ),
     optimisation=Optimisation(
-        optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0
+        optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0, background_dice=True
     ),
     source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
     adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
     rehearsal=0,
-    inference=Inference(views=(View(),), slice_smoothing_mm=0, least_confidence=0),
+    inference=Inference(zoom=1, mirror=False, slice_smoothing_mm=0, least_confidence=0),
 )
 
 # Small enough to learn the phantom in about a minute. It is not meant for real scans.

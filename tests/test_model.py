@@ -73,11 +73,11 @@ def test_the_window_never_cuts_a_vast_heart():
     assert float(tf.reduce_sum(cut(image, window)[0])) == pytest.approx(heart[0].sum(), rel=1e-3)
 
 
-@pytest.mark.parametrize("view", Inference().views)
+@pytest.mark.parametrize("view", [{}, {"zoom": 1, "mirror": False}, {"zoom": 0.7}])
 def test_each_view_outlines_all_of_a_vast_heart_in_its_place(view):
     heart = vast_heart()
     heart[:, :101, :251] = False  # so that it differs from its mirror image
-    assert (outline(heart, views=[view]) != heart).sum() < 0.005 * heart.sum()
+    assert (outline(heart, **view) != heart).sum() < 0.005 * heart.sum()
 
 
 def test_a_look_alike_beside_the_heart_does_not_draw_the_window_off_it():
