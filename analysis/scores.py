@@ -7,7 +7,6 @@ from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from lgeseg.imaging.volume import Labels, Spacing
 from lgeseg.schemas.anatomy import Structure
@@ -100,6 +99,7 @@ def bounding_box(region: Region) -> tuple[slice, ...]:
 
 def _surface_distances(a: Region, b: Region, spacing_mm: Spacing) -> NDArray[np.float64]:
     """From each surface voxel of either region to the nearest one of the other."""
+    from scipy.spatial import KDTree  # slow to import, and `check` and `measure` do without it
 
     def points_mm(region: Region) -> NDArray[np.floating]:
         # Several times as fast as `np.argwhere`.

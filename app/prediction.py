@@ -1,8 +1,10 @@
 """`lgeseg predict` and `lgeseg measure`: from scans to masks, measures and reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +24,9 @@ from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.files import write_atomically
 from lgeseg.schemas.measures import Measures, ScarRule
 
+if TYPE_CHECKING:
+    from lgeseg.serving.segmenter import Prediction
+
 # Of a DICOM folder: the series and the phase.
 Choice = tuple[int | None, int | None]
 
@@ -33,23 +38,19 @@ def predict_files(
     paths, passed_over = find_scans(sources)
     require_no_clash(paths, out)
     table = MeasurementTable(out)
-    failures = []
-    with terminal.chatter_to(None) as screen:
-        with uncollected():
-            from lgeseg import Segmenter
+    failures: dict[int, str] = {}
 
-        segmenter = Segmenter(**model)
-        if passed_over:
-            screen.print(f"Passing over {len(passed_over)} files named as masks, bSSFP or T2.")
-        for number, path in enumerate(paths, 1):
-            try:
-                scan = read_scan(path, *choice)
-                found = segmenter.segment(scan.voxels, scan.spacing_mm)
-                mask = write_labels(path, scan, found.labels, found.mask_values, out)
-            except InputError as error:
-                screen.print(f"{number}/{len(paths)} {path} failed")
-                failures.append(str(error))
-                continue
+    @contextmanager
+    def noting_failure(number: int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            screen.print(f"{number}/{len(paths)} {paths[number - 1]} failed")
+            failures[number] = str(error)
+
+    def save(number: int, path: Path, scan: nifti.NiftiVolume, found: "Prediction") -> None:
+        with noting_failure(number):
+            mask = write_labels(path, scan, found.labels, found.mask_values, out)
             labelled = found.mask_values.labelled
             labels = found.labels * np.isin(found.labels, list(labelled))
             measures, scar = measure(scan, labels, labelled, rule, found.confidence)
@@ -57,10 +58,28 @@ def predict_files(
             table.add(scan_name(path), measures)
             flags = f"  CHECK: {'; '.join(measures.flags)}" if measures.flags else ""
             screen.print(f"{number}/{len(paths)} {mask}{flags}")
+
+    # One scan is measured and saved while the next is read and segmented.
+    with terminal.chatter_to(None) as screen, ThreadPoolExecutor(1) as saver:
+        with uncollected():
+            from lgeseg import Segmenter
+
+        segmenter = Segmenter(**model)
+        if passed_over:
+            screen.print(f"Passing over {len(passed_over)} files named as masks, bSSFP or T2.")
+        saving = saver.submit(lambda: None)
+        for number, path in enumerate(paths, 1):
+            with noting_failure(number):
+                scan = read_scan(path, *choice)
+                found = segmenter.segment(scan.voxels, scan.spacing_mm)
+                saving.result()
+                saving = saver.submit(save, number, path, scan, found)
+        saving.result()
         if len(failures) < len(paths):
             screen.print(f"Mask values: {found.mask_values}. Measures: {table.path}")
     if failures:
-        raise InputError("\n".join([f"{len(failures)} of {len(paths)} scans failed:", *failures]))
+        causes = (failures[number] for number in sorted(failures))
+        raise InputError("\n".join([f"{len(failures)} of {len(paths)} scans failed:", *causes]))
 
 
 def measure_files(

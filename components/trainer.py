@@ -14,7 +14,9 @@ from tfx.utils import path_utils
 from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.components.transform import PreparedSplit, serving_transform
 from lgeseg.models import export, hardware
+from lgeseg.models.agreement import with_guesses
 from lgeseg.models.checkpoint import Arrays
+from lgeseg.models.networks import build_network
 from lgeseg.models.training import Job, train
 from lgeseg.schemas.anatomy import MaskValues
 from lgeseg.schemas.model_card import ModelCard
@@ -23,8 +25,8 @@ from lgeseg.schemas.recipe import Recipe
 
 # A stage that stops on validation Dice, but has no folds, holds out one patient in this many.
 _DEFAULT_FOLDS = 5
-# The weights depend on these only in such a stage.
-_INFERENCE_CODE = ("connected.py", "export.py", "inference.py", "locate.py")
+# The weights depend on these only in such a stage, or one that guesses unlabelled structures.
+_INFERENCE_CODE = ("agreement.py", "connected.py", "export.py", "inference.py", "locate.py")
 
 
 class TrainerSettings(BaseModel):
@@ -57,17 +59,21 @@ def run_fn(args: FnArgs) -> None:
     folds = settings.folds if settings.folds > 1 else _DEFAULT_FOLDS if stage.patience else 0
     held_out = own.patients[settings.fold :: folds] if folds else []
     rehearsal = recipe.rehearsal if rehearsed else 0.0
-    pools = [(own.volumes(set(own.patients) - set(held_out)), 1 - rehearsal)]
+    volumes = own.volumes(set(own.patients) - set(held_out))
+    if guessing := bool(start and not own.labels_all):
+        volumes = with_guesses(volumes, build_network(recipe.network, start), recipe)
+    pools = [(volumes, 1 - rehearsal)]
     pools += [(split.volumes(split.patients), rehearsal) for split in rehearsed if rehearsal]
 
     # Checkpoints are named by all that the weights depend on. A killed run finds its own, and a
     # change to other scans or to another stage trains nothing again.
-    unused = {"source", "adapt"} if stage.patience else {"source", "adapt", "inference"}
+    segments = guessing or stage.patience
+    unused = {"source", "adapt"} if segments else {"source", "adapt", "inference"}
     identity = digest(
         recipe.model_dump_json(exclude=unused | {"rehearsal"}),
         stage.model_dump_json(),
         repr((settings.seed, settings.fold, folds, rehearsal, hardware.precision())),
-        trainer_code(without=() if stage.patience else _INFERENCE_CODE),
+        trainer_code(without=() if segments else _INFERENCE_CODE),
         *(split.digest for split in (own, *rehearsed)),
         _weights_digest(start or ()),
     )

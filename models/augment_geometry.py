@@ -13,6 +13,8 @@ from lgeseg.schemas.recipe import Recipe
 # How far from upright an upright patch may be. Inference finds the angle more exactly than this.
 _UPRIGHT_WITHIN = math.radians(25)
 _WIDEST_CROP_MARGIN_MM = 30.0
+# How far a heart may reach past the box around its mask, with both ventricles in it and with one.
+_REACH_MM = (20.0, 90.0)
 
 
 class Heart(NamedTuple):
@@ -64,12 +66,18 @@ def draw_crop(draws: Draws, heart: Heart, positions: tf.Tensor, recipe: Recipe) 
     """1 where the patch shows the scan, and 0 outside it if it had been cropped near the heart."""
     widest_px = draws.uniform(0, _WIDEST_CROP_MARGIN_MM / recipe.preprocessing.pixel_mm)
     margins = widest_px * draws.uniform(0.2, 1, [2, 2])
-    low, high = (
-        (heart.low_px - margins[0])[:, None, None],
-        (heart.high_px + margins[1])[:, None, None],
-    )
-    inside = tf.reduce_all((positions >= low) & (positions <= high), axis=0)
+    inside = _within(positions, heart.low_px - margins[0], heart.high_px + margins[1])
     return tf.cast(inside | ~draws.chance(recipe.augmentation.crop), tf.float32)
+
+
+def near_heart(heart: Heart, positions: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    """Whether each pixel of the patch could show a part of the heart that the mask leaves out."""
+    reach_px = tf.where(heart.angle_known, *_REACH_MM) / recipe.preprocessing.pixel_mm
+    return _within(positions, heart.low_px - reach_px, heart.high_px + reach_px)
+
+
+def _within(positions: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_all((positions >= low[:, None, None]) & (positions <= high[:, None, None]), 0)
 
 
 def sample(pixels: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import keras
 import tensorflow as tf
 
 from lgeseg.models.checkpoint import Arrays
@@ -30,7 +29,7 @@ def export(
     values: MaskValues,
 ) -> None:
     """Saves the ensemble of `members`, in float32. `needs` is whatever `prepare` keeps alive."""
-    networks = [_network(weights, recipe) for weights in members]
+    networks = [build_network(recipe.network, weights) for weights in members]
 
     @tf.function(
         input_signature=[
@@ -76,19 +75,13 @@ def export(
 
 def save_weights(folder: Path, weights: Arrays, recipe: Recipe) -> None:
     """Keras 3 cannot load a SavedModel, so a model that others start from carries its weights."""
-    _network(weights, recipe).save_weights(folder / _WEIGHTS_FILE)
+    build_network(recipe.network, weights).save_weights(folder / _WEIGHTS_FILE)
 
 
 def load_weights(folder: Path, recipe: Recipe) -> Arrays:
     network = build_network(recipe.network)
     network.load_weights(folder / _WEIGHTS_FILE)
     return list(network.get_weights())
-
-
-def _network(weights: Arrays, recipe: Recipe) -> keras.Model:
-    network = build_network(recipe.network)
-    network.set_weights(weights)
-    return network
 
 
 def _checked(image: tf.Tensor, spacing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from lgeseg.schemas.recipe import Optimisation
 
-# Fills a structure's channel in a target when the data set does not label it.
+# Stands in a target wherever a structure that the data set does not label may lie.
 UNLABELLED = -1.0
 
 
@@ -20,7 +20,7 @@ def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor]
     first_class = 0 if settings.background_dice else 1
 
     def loss(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        labelled = tf.cast(shares[:, :1, :1] != UNLABELLED, tf.float32)
+        labelled = tf.cast(shares != UNLABELLED, tf.float32)
         # Classes first: sums over a short last axis are slow on a CPU.
         labelled, shares, logits = (
             tf.transpose(t, [3, 0, 1, 2]) for t in (labelled, shares, logits)

@@ -3,15 +3,19 @@
 import keras
 from keras import KerasTensor, layers
 
+from lgeseg.models.checkpoint import Arrays
 from lgeseg.models.layers import ConvBlock, Unfold
 from lgeseg.schemas.anatomy import CLASSES
 from lgeseg.schemas.recipe import Network
 
 
-def build_network(settings: Network) -> keras.Model:
+def build_network(settings: Network, weights: Arrays | None = None) -> keras.Model:
     image = keras.Input((None, None, 1))
     logits = {"compact": _compact, "paper": _paper}[settings.kind](image, settings.widths)
-    return keras.Model(image, layers.Identity(dtype="float32")(logits), name=settings.kind)
+    network = keras.Model(image, layers.Identity(dtype="float32")(logits), name=settings.kind)
+    if weights:
+        network.set_weights(weights)
+    return network
 
 
 def _compact(image: KerasTensor, widths: tuple[int, ...]) -> KerasTensor:

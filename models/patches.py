@@ -6,7 +6,14 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lgeseg.models.augment_appearance import change_appearance
-from lgeseg.models.augment_geometry import Heart, draw_crop, draw_positions, heart_of, sample
+from lgeseg.models.augment_geometry import (
+    Heart,
+    draw_crop,
+    draw_positions,
+    heart_of,
+    near_heart,
+    sample,
+)
 from lgeseg.models.draws import Draws
 from lgeseg.models.losses import UNLABELLED
 from lgeseg.models.window import standardise
@@ -80,5 +87,7 @@ def _patch(one: _Slice, draws: Draws, recipe: Recipe) -> tuple[tf.Tensor, tf.Ten
         image = standardise(image)
     shift = recipe.augmentation.intensity_shift
     image = image * draws.factor(1 + shift) + draws.uniform(-1, 1) * shift
-    shares = tf.where(one.labelled[:, None, None], shares, UNLABELLED)
+    # Away from the heart every mask is right. Left free there, the RV spreads over air and gut.
+    unknown = ~one.labelled[:, None, None] & near_heart(one.heart, positions, recipe)
+    shares = tf.where(unknown, UNLABELLED, shares)
     return image[..., None], tf.transpose(shares, [1, 2, 0])

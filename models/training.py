@@ -10,13 +10,12 @@ import keras
 import tensorflow as tf
 
 from lgeseg.models import hardware
+from lgeseg.models.agreement import compare
 from lgeseg.models.checkpoint import Arrays, Checkpoint
-from lgeseg.models.inference import segment
 from lgeseg.models.losses import segmentation_loss
 from lgeseg.models.networks import build_network
 from lgeseg.models.optimiser import build_optimiser
-from lgeseg.models.patches import Prepared, patch_batches
-from lgeseg.schemas.anatomy import CLASSES
+from lgeseg.models.patches import patch_batches
 from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.history import HISTORY_FILE, Epoch, History
 from lgeseg.schemas.progress import Progress
@@ -43,9 +42,7 @@ def train(job: Job) -> Arrays:
     keras.utils.set_random_seed(job.seed)
     saved = Checkpoint.read(job.checkpoint)
     with hardware.training_scope():
-        network = build_network(job.recipe.network)
-        if job.start:
-            network.set_weights(job.start)
+        network = build_network(job.recipe.network, job.start)
         log = tf.summary.create_file_writer(str(job.logs))
         for epoch in saved.history.epochs:
             _log(log, epoch)
@@ -97,20 +94,10 @@ def _fit(network: keras.Model, job: Job, saved: Checkpoint, log: tf.summary.Summ
 
 def _validator(network: keras.Model, job: Job) -> Callable[[], float | None]:
     """Mean Dice over the held-out volumes, on the network's own grid."""
-
-    @tf.function(reduce_retracing=True)
-    def dice(volume: Prepared) -> tf.Tensor:
-        size = tf.shape(volume.image)[1:]
-        labels = segment([network], volume.image, volume.slice_mm, size, job.recipe).labels
-        predicted = tf.one_hot(tf.cast(labels, tf.int32) - 1, CLASSES - 1)
-        true = tf.cast(volume.shares > 127, tf.float32)
-        both, total = (tf.reduce_sum(t, [0, 1, 2]) for t in (predicted * true, predicted + true))
-        return tf.reduce_mean(tf.boolean_mask((2 * both + 1) / (total + 1), volume.labelled))
-
     if job.validation is None:
         return lambda: None
     volumes = list(job.validation)
-    return lambda: fmean(float(dice(volume)) for volume in volumes)
+    return lambda: fmean(float(compare(network, volume, job.recipe)[1]) for volume in volumes)
 
 
 def _log(log: tf.summary.SummaryWriter, epoch: Epoch) -> None:

@@ -135,6 +135,14 @@ def test_predict_goes_on_past_a_bad_scan_and_keeps_earlier_rows(model, cohort, t
     assert "<b>" not in (out / "=1+1 [red]<b>_report.html").read_text()
 
 
+@pytest.mark.parametrize("blocked", ["a", "b"])
+def test_predict_fails_if_any_scan_cannot_be_saved(blocked, model, tmp_path, command):
+    scans = [save(tmp_path / f"{name}.nii", np.tile(noise(), (9, 9, 1))) for name in "ab"]
+    (tmp_path / "out" / f"{blocked}_report.html").mkdir(parents=True)
+    status, _, errors = command("predict", *scans, "--model", model, "--out", tmp_path / "out")
+    assert status != 0 and f"{blocked}_report.html" in errors
+
+
 @pytest.mark.parametrize(
     ("names", "cause"),
     [(("a/x.nii", "b/x.nii.gz"), "same mask file"), (("x.nii", "x_seg.nii.gz"), "overwrite")],
