@@ -12,11 +12,13 @@ import numpy as np
 import pytest
 
 from lgeseg import Segmenter
+from lgeseg.analysis.scores import score
+from lgeseg.imaging.cohort import find_cohort
 from lgeseg.imaging.phantom import make_phantom
 from lgeseg.imaging.plan import make_plan
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas import limits
-from lgeseg.schemas.anatomy import MSCMRSEG, Sequence
+from lgeseg.schemas.anatomy import MSCMRSEG, Sequence, Structure
 from lgeseg.schemas.config import Config, overlay
 from lgeseg.schemas.errors import InputError, LgesegError, PipelineError
 from lgeseg.schemas.model_card import ModelCard, versions
@@ -136,6 +138,26 @@ def test_a_moved_folder_predicts_and_retrains_only_a_relabelled_stage(copy, coho
     outcome, _ = run_again(moved, data, tiny)
     assert len(checkpoints(moved).keys() - before.keys()) == 1 and outcome.evaluation.baseline
     assert list(outcome.evaluation.patients) == ["patient3", "patient4", "patient9"]
+
+
+def test_masks_with_no_rv_are_scored_without_it_and_do_not_unteach_it(cohort, tiny, tmp_path):
+    data = shutil.copytree(cohort, tmp_path / "phantom")
+    rows = ["patient,sequence,image,mask,mask_values"]
+    for case in find_cohort([data], {}).cases:
+        values = "mscmrseg"
+        if case.sequence is Sequence.LGE:
+            mask, values = nib.load(case.mask), '"myo=200,lv=500"'
+            voxels = np.array(mask.dataobj)
+            nib.Nifti1Image(voxels * (voxels != 600), None, mask.header).to_filename(case.mask)
+        rows.append(f"{case.patient},{case.sequence},{case.image},{case.mask},{values}")
+    (data / "list.csv").write_text("\n".join(rows))
+    run = RunFolder(tmp_path / "run")
+    outcome, _ = run_again(run, data / "list.csv", tiny)
+    assert outcome.evaluation.cohort["dice/mean"] > 0.8
+    assert "dice/RV" not in outcome.evaluation.cohort
+    phantom = make_phantom(4, Sequence.LGE)
+    labels = Segmenter(run.root).segment(phantom.image, phantom.spacing_mm).labels
+    assert score(labels, phantom.labels, phantom.spacing_mm, [Structure.RV])["dice/RV"] > 0.6
 
 
 def test_changed_code_reruns_what_depends_on_it(cohort, tiny, tmp_path, monkeypatch):
