@@ -70,25 +70,17 @@ def scoring(inputs: Inputs, peers: Path) -> Iterator[Row]:
 def training(inputs: Inputs, peers: Path) -> Iterator[Row]:
     from lgeseg.models.hardware import precision
 
-    recipe, what = Recipe(), f"A training step, {precision()}"
-    ours = inside(PYTHON, "steps", "ours")
-    yield what, ours, "stock Keras, float32", inside(PYTHON, "steps", "stock")
+    recipe, stock = Recipe(), {"stock Keras, float32": inside(PYTHON, "steps", "stock")}
     # lgeseg turns these kernels on, and its environment is passed on to the peers.
     chosen = os.environ.pop("TF_ENABLE_ONEDNN_OPTS")
-    yield (
-        what,
-        ours,
-        "the same, TensorFlow's own choice of kernels",
-        inside(PYTHON, "steps", "stock"),
-    )
+    stock["the same, TensorFlow's own choice of kernels"] = inside(PYTHON, "steps", "stock")
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = chosen
     sizes = (json.dumps(recipe.network.widths), recipe.patch_px, recipe.adapt.batch_size)
-    yield (
-        what,
-        ours,
-        "PyTorch, no input pipeline",
-        inside(peers, "peers", "pytorch", *sizes, precision()),
-    )
+    for numbers in dict.fromkeys((precision(), "float32")):
+        ours = inside(PYTHON, "steps", "ours", numbers)
+        torch = {"PyTorch, no input pipeline": inside(peers, "peers", "pytorch", *sizes, numbers)}
+        for name, theirs in (stock | torch).items():
+            yield f"A training step, {numbers}", ours, name, theirs
     yield "`train`, one step a stage", inputs.train("overhead", steps=1)
 
 

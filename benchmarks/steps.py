@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from lgeseg.imaging.phantom import make_phantom
-from lgeseg.models import networks
+from lgeseg.models import hardware, networks
 from lgeseg.models.losses import segmentation_loss
 from lgeseg.models.patches import Prepared, patch_batches
 from lgeseg.models.preprocessing import prepare_image, prepare_labels
@@ -33,7 +33,8 @@ def _pools() -> list[tuple[tf.data.Dataset, float]]:
     return [(tf.data.Dataset.from_tensors(volume), 1.0)]
 
 
-def ours() -> float:
+def ours(precision: str) -> float:
+    hardware.precision = lambda: precision
     reported = []
     LOGGER.addFilter(lambda record: reported.append((time.perf_counter(), record.progress.done)))
     with tempfile.TemporaryDirectory() as folder:

@@ -34,8 +34,17 @@ def without_voxels() -> Iterator[None]:
     except LgesegError:
         raise
     except Exception as error:  # TFX, Beam and TensorFlow raise errors of every kind
+        if _was_interrupted(error):
+            raise KeyboardInterrupt from None
         logging.exception("The pipeline failed")
         cause = _redacted(str(error).strip() or repr(error)).splitlines()[0][:300]
         raise PipelineError(f"The pipeline failed: {cause}") from None
     finally:
         logging.setLogRecordFactory(plain)
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Beam wraps Ctrl-C in a RuntimeError."""
+    if error is None:
+        return False
+    return isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__)

@@ -220,6 +220,19 @@ def test_a_failing_evaluator_quotes_no_voxels(copy, cohort, tiny, monkeypatch, c
     assert "<data>" in shown and "image has the wrong size" in shown and "\\x00" not in shown
 
 
+def test_ctrl_c_inside_beam_is_no_failure(cohort, tiny, tmp_path, monkeypatch):
+    from lgeseg.imaging.case import Case
+    from lgeseg.pipeline.local import run_locally
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    plan, run = make_plan([cohort], ADAPT_ON, tiny), RunFolder(tmp_path / "run")
+    monkeypatch.setattr(Case, "read", interrupt)
+    with run.claimed(), pytest.raises(KeyboardInterrupt):
+        run_locally(plan, tiny, run)
+
+
 def test_an_anomaly_stops_the_run(cohort, tiny, tmp_path, monkeypatch):
     from lgeseg.pipeline import dag
 
