@@ -55,7 +55,7 @@ def _confidence(votes: tf.Tensor) -> tf.Tensor:
 
 
 def _smooth_across_slices(votes: tf.Tensor, slice_mm: tf.Tensor, sigma_mm: float) -> tf.Tensor:
-    """A Gaussian in millimetres: thin slices support each other, thick ones stand alone."""
+    """A Gaussian in millimetres: near slices support each other, distant ones stand alone."""
     if not sigma_mm:
         return votes
     depth_mm = tf.cast(tf.range(tf.shape(votes)[0]), tf.float32) * slice_mm

@@ -60,7 +60,7 @@ class Inference(Settings):
     # More would magnify the window's margin away, and cut a large heart.
     zoom: Annotated[float, Field(ge=0.7, le=1.1)] = 1.1
     mirror: bool = True
-    slice_smoothing_mm: NonNegativeFloat = 4.0
+    slice_smoothing_mm: NonNegativeFloat = 6.0
     least_confidence: Share = 0.5
 
 
