@@ -36,7 +36,8 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
 
     size = tf.shape(image)[1:]
     whole = window_around(tf.cast(size - 1, tf.float32) / 2, size)
-    centres = whole.to_image(_likeliest_places(tf.reduce_sum(_evidence(look(whole)), 0), recipe))
+    places, from_afar = _likeliest_places(tf.reduce_sum(_evidence(look(whole)), 0), recipe)
+    centres = whole.to_image(places)
     patch = tf.fill([2], recipe.patch_px)
     views = tf.map_fn(
         lambda centre: look_at_one(window_around(centre, patch)),
@@ -44,7 +45,9 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
         fn_output_signature=tf.float32,
     )
     # The root favours what shows in every slice, as a heart does and the stomach does not.
-    best = tf.argmax(tf.reduce_sum(tf.sqrt(tf.reduce_sum(_evidence(views), axis=[2, 3])), axis=1))
+    close_up = tf.reduce_sum(tf.sqrt(tf.reduce_sum(_evidence(views), axis=[2, 3])), axis=1)
+    # Either view alone is sometimes fooled, but seldom both in one scan.
+    best = tf.argmax(close_up * tf.sqrt(from_afar))
     first = window_around(centres[best], patch)
 
     def refit(window: Window, _: tf.Tensor) -> tuple[Window, tf.Tensor]:
@@ -64,8 +67,8 @@ def _evidence(seen: tf.Tensor) -> tf.Tensor:
     return tf.square(tf.square(seen[..., Structure.Myo.value]))
 
 
-def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    """`[candidates, 2]`: the highest peaks of the evidence within a ventricle's width."""
+def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tuple[tf.Tensor, tf.Tensor]:
+    """The evidence's highest peaks at a ventricle's scale, `[candidates, 2]`, and their heights."""
     cells = tf.nn.avg_pool2d(evidence[None, ..., None], _CELL_PX, _CELL_PX, "VALID")[0, ..., 0]
     width = _VENTRICLE_MM / recipe.preprocessing.pixel_mm / _CELL_PX
     down, across = (tf.cast(tf.range(tf.shape(cells)[axis]), tf.float32) for axis in (0, 1))
@@ -83,7 +86,7 @@ def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tf.Tensor:
         distance = tf.square(down - down[place[0]])[:, None] + tf.square(across - across[place[1]])
         cells = tf.where(distance < (0.6 * width) ** 2, 0.0, cells)
     rivals = tf.stack(heights) >= _LEAST_RIVAL * heights[0]
-    return tf.cast(tf.boolean_mask(tf.stack(places), rivals), tf.float32)
+    return tf.cast(tf.stack(places), tf.float32)[rivals], tf.stack(heights)[rivals]
 
 
 def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Tensor]:

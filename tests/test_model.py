@@ -88,6 +88,21 @@ def test_a_look_alike_beside_the_heart_does_not_draw_the_window_off_it():
     assert (outline(heart | stomach) != heart).sum() < 0.03 * heart.sum()
 
 
+@pytest.mark.parametrize("fooled", ["from afar", "close up"])
+def test_a_kidney_that_fools_one_view_is_not_taken_for_the_heart(fooled):
+    rows, columns = np.ogrid[:320, :320]
+    heart, kidney = np.hypot(rows - 90, columns - 90) < 24, np.hypot(rows - 230, columns - 230) < 27
+
+    def network(image):
+        is_close = tf.shape(image)[1] < 320
+        grey_of_kidney = tf.where(is_close == (fooled == "close up"), 1.0, 0.52)
+        return oracle(tf.where(image > 1.5, grey_of_kidney, image))
+
+    image = tf.constant(np.stack([heart + 2 * kidney] * 4), tf.float32)
+    window = find_heart(network, image, Recipe(network=Network(standardise_input=False)))
+    assert window.centre.numpy() == pytest.approx([90, 90], abs=2)
+
+
 def test_no_heart_gives_an_empty_mask(segmenter):
     image = np.random.default_rng(0).random((8, 200, 200))
     assert not segmenter.segment(image, (8, 1.2, 1.2)).labels.any()
