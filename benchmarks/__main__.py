@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from lgeseg.schemas.recipe import Recipe
 
 from benchmarks.inputs import LGESEG, Inputs, served
-from benchmarks.timing import Timing, inside, whole
+from benchmarks.timing import Timing, in_turns, inside, whole
 
 PYTHON = sys.executable
 # What, our timing, and the peer's name and timing if there is one.
@@ -70,17 +69,18 @@ def scoring(inputs: Inputs, peers: Path) -> Iterator[Row]:
 def training(inputs: Inputs, peers: Path) -> Iterator[Row]:
     from lgeseg.models.hardware import precision
 
-    recipe, stock = Recipe(), {"stock Keras, float32": inside(PYTHON, "steps", "stock")}
-    # lgeseg turns these kernels on, and its environment is passed on to the peers.
-    chosen = os.environ.pop("TF_ENABLE_ONEDNN_OPTS")
-    stock["the same, TensorFlow's own choice of kernels"] = inside(PYTHON, "steps", "stock")
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = chosen
+    recipe, formats = Recipe(), dict.fromkeys((precision(), "float32"))
     sizes = (json.dumps(recipe.network.widths), recipe.patch_px, recipe.adapt.batch_size)
-    for numbers in dict.fromkeys((precision(), "float32")):
-        ours = inside(PYTHON, "steps", "ours", numbers)
-        torch = {"PyTorch, no input pipeline": inside(peers, "peers", "pytorch", *sizes, numbers)}
-        for name, theirs in (stock | torch).items():
-            yield f"A training step, {numbers}", ours, name, theirs
+    # lgeseg turns these kernels on, and its environment would be passed on to the peer.
+    cases = {"Keras": (("env", "-u", "TF_ENABLE_ONEDNN_OPTS", PYTHON), "steps", "stock")}
+    for numbers in formats:
+        cases[numbers] = (PYTHON, "steps", "ours", numbers)
+        cases[f"PyTorch, {numbers}"] = (peers, "peers", "pytorch", *sizes, numbers)
+    timings = in_turns(cases)
+    for numbers in formats:
+        what, ours = f"A training step, {numbers}", timings[numbers]
+        yield what, ours, "stock Keras, float32", timings["Keras"]
+        yield what, ours, "PyTorch, no input pipeline", timings[f"PyTorch, {numbers}"]
     yield "`train`, one step a stage", inputs.train("overhead", steps=1)
 
 

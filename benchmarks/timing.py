@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,23 @@ class Timing:
 
 def whole(*command: object, runs: int = 5) -> Timing:
     """From start to exit: the median time, and the highest peak."""
-    timings = [run_once(command)[0] for _ in range(runs)]
+    return _summary([run_once(command)[0] for _ in range(runs)])
+
+
+def in_turns(cases: Mapping[str, Sequence[Any]], rounds: int = 3) -> dict[str, Timing]:
+    """Each case holds `inside`'s arguments. Taking turns spreads a shared machine's slow spells."""
+    timings = [{name: inside(*case) for name, case in cases.items()} for _ in range(rounds)]
+    return {name: _summary([one[name] for one in timings]) for name in cases}
+
+
+def _summary(timings: Sequence[Timing]) -> Timing:
     return Timing(median(t.seconds for t in timings), max(t.peak_mb for t in timings))
 
 
 def inside(python: object, module: str, *arguments: object) -> Timing:
     """The time that a module of this package measures itself, and prints with `serve_cases`."""
-    timing, output = run_once((python, "-m", f"benchmarks.{module}", *arguments))
+    words = python if isinstance(python, tuple) else (python,)
+    timing, output = run_once((*words, "-m", f"benchmarks.{module}", *arguments))
     return Timing(json.loads(output.splitlines()[-1]), timing.peak_mb)
 
 
