@@ -13,5 +13,8 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename, error.filename2 = str(path), None  # the user knows no partial file
+        raise
     finally:
         partial.unlink(missing_ok=True)
