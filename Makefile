@@ -1,61 +1,88 @@
-# `make demo` and `make test` set up what they need, in .venv.
-PYTHON ?= python3
+# Each target sets up what it needs: lgeseg in .venv, and the tools that make that in .tools.
+# Outside this folder, pyenv does not insist on the version in .python-version.
+PYTHON ?= $(shell cd / && python3 -c 'import sys; print(sys.executable)')
+VERSION := $(shell cat .python-version)
 BIN := .venv/bin
-LOCK := app/requirements.lock
-PACKAGES := analysis components imaging kubeflow models pipeline schemas serving
-OLDER_TENSORFLOW := .venv/tensorflow-2.20
+UV := .tools/bin/uv
+LOCKS := src/lgeseg/environment
+INSTALL := $(UV) pip install --quiet --compile-bytecode
 
-PEERS := .venv/peers
+PIPELINE_TESTS := tests/pipeline
+PIPELINE_PYTHON = $(shell $(BIN)/lgeseg setup --show-python)
+PIPELINE_PYTEST := .tools/pipeline-pytest
+OLDER_TENSORFLOW := .tools/tensorflow-2.20
+PEERS := .tools/peers
 
-.PHONY: demo test bench lint setup lock
+.PHONY: demo test test-lgeseg test-pipeline quick lint bench setup lock
 
-demo: setup
+demo: .venv/installed
 	$(BIN)/lgeseg demo
 
-test: lint $(OLDER_TENSORFLOW)/installed
-	LGESEG_OLDER_TENSORFLOW=$(abspath $(OLDER_TENSORFLOW)) $(BIN)/pytest -n 2 --dist loadgroup
+test: lint setup
+	$(MAKE) --jobs 2 --output-sync --keep-going test-lgeseg test-pipeline
+
+test-lgeseg: .venv/dev-installed
+	$(BIN)/pytest --ignore $(PIPELINE_TESTS) $(PYTEST)
+
+test-pipeline: $(PIPELINE_PYTEST)/installed $(OLDER_TENSORFLOW)/installed
+	PYTHONPATH=$(abspath src):$(abspath $(PIPELINE_PYTEST)) \
+		LGESEG_OLDER_TENSORFLOW=$(abspath $(OLDER_TENSORFLOW)) \
+		"$(PIPELINE_PYTHON)" -s -m pytest $(PIPELINE_TESTS) $(PYTEST)
+
+quick: lint
+	$(BIN)/pytest -n 2 -q -m 'not slow' --ignore $(PIPELINE_TESTS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 
 bench: setup $(PEERS)/installed
 	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(BENCH)
 
-# mypy and import-linter need the folders arranged as they are installed.
-lint: setup .venv/dev-installed
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	rm -rf build/tree && mkdir -p build/tree
-	cp -r app build/tree/lgeseg && cp -r $(PACKAGES) build/tree/lgeseg
-	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p lgeseg
-	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
-
 setup: .venv/installed
 	$(BIN)/lgeseg setup
 
-lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-annotate --no-header --output-file $(LOCK)
+COMPILE := $(UV) pip compile --quiet --upgrade --no-annotate --no-header
+FOR_TFX := --python-version 3.13 --python-platform x86_64-manylinux_2_39
+lock: | $(UV)
+	$(COMPILE) pyproject.toml --group dev --universal --python-version $(VERSION) -o requirements.lock
+	$(COMPILE) pyproject.toml --extra pipeline $(FOR_TFX) -o $(LOCKS)/pipeline.lock
+	# cuDNN 9.11 dropped the V100 and the P100.
+	printf 'tensorflow[and-cuda]\nnvidia-cudnn-cu12<9.11\n' \
+		| $(COMPILE) - --constraints $(LOCKS)/pipeline.lock $(FOR_TFX) | grep ^nvidia > $(LOCKS)/cuda.lock
 
-INSTALL = $(BIN)/uv pip install --quiet --no-cache --python $(BIN)/python
+$(UV):
+	"$(PYTHON)" -m venv .tools
+	.tools/bin/python -m pip install --quiet --constraint requirements.lock py-rattler uv
 
-$(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' \
-		|| { echo "lgeseg needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12"; exit 2; }
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint $(LOCK) uv
-
-.venv/installed: pyproject.toml $(LOCK) | $(BIN)/uv
-	$(INSTALL) --compile-bytecode --constraints $(LOCK) --editable .
+# The machine's own Python of that version if it has one, and otherwise conda-forge's.
+.venv/created: .python-version | $(UV)
+	$(UV) venv --quiet --clear --no-python-downloads --python $(VERSION) .venv 2>/dev/null || { \
+		.tools/bin/python -P $(LOCKS)/conda_forge.py .tools/python 'python $(VERSION).*' python-gil \
+		&& $(UV) venv --quiet --clear --python .tools/python/bin/python .venv; }
 	touch $@
 
-.venv/dev-installed: .venv/installed | setup
-	$(INSTALL) --constraints $(LOCK) --editable '.[dev]'
+.venv/installed: pyproject.toml requirements.lock .venv/created
+	$(INSTALL) --python .venv --constraints requirements.lock --editable .
+	touch $@
+
+.venv/dev-installed: .venv/installed
+	$(INSTALL) --python .venv --constraints requirements.lock --group dev
+	touch $@
+
+$(PIPELINE_PYTEST)/installed: pyproject.toml | setup
+	$(INSTALL) --python "$(PIPELINE_PYTHON)" --target $(@D) --constraints $(LOCKS)/pipeline.lock \
+		--group pipeline-tests
 	touch $@
 
 # TensorFlow Serving's newest release is built on this TensorFlow, so the export must run in it.
-$(OLDER_TENSORFLOW)/installed: | .venv/dev-installed
-	$(INSTALL) --no-deps --target $(OLDER_TENSORFLOW) 'tensorflow==2.20.*'
+$(OLDER_TENSORFLOW)/installed: | setup
+	$(INSTALL) --python "$(PIPELINE_PYTHON)" --target $(@D) --no-deps 'tensorflow==2.20.*'
 	touch $@
 
-$(PEERS)/installed: | $(BIN)/uv
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install --quiet medpy monai nibabel nnunetv2 surface-distance torch
+$(PEERS)/installed: | .venv/created
+	$(UV) venv --quiet --clear --python .venv $(PEERS)
+	$(INSTALL) --python $(PEERS) medpy monai nibabel nnunetv2 surface-distance torch
 	touch $@

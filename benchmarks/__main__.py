@@ -67,7 +67,7 @@ def scoring(inputs: Inputs, peers: Path) -> Iterator[Row]:
 
 
 def training(inputs: Inputs, peers: Path) -> Iterator[Row]:
-    from lgeseg.models.hardware import precision
+    from lgeseg.models.training.hardware import precision
 
     recipe, formats = Recipe(), dict.fromkeys((precision(), "float32"))
     sizes = (json.dumps(recipe.network.widths), recipe.patch_px, recipe.adapt.batch_size)

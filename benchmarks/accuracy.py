@@ -13,15 +13,15 @@ from scipy import ndimage
 from lgeseg import Segmenter
 from lgeseg.analysis.measures import measure
 from lgeseg.analysis.scores import average, bounding_box, score
+from lgeseg.cohorts.cohort import find_cohort
 from lgeseg.imaging import nifti
-from lgeseg.imaging.cohort import find_cohort
-from lgeseg.imaging.volume import Labels, Volume
-from lgeseg.schemas.anatomy import Structure
+from lgeseg.imaging.volume import Volume
+from lgeseg.schemas.labels import STRUCTURES, Label, Labels
 from lgeseg.schemas.measures import SIZES, ScarRule
 
 from benchmarks.inputs import Inputs
 
-ALL = list(Structure)
+ALL = list(STRUCTURES)
 Change = Callable[[np.ndarray, Labels], np.ndarray]
 
 
@@ -75,7 +75,7 @@ def emidec(segmenter: Segmenter) -> None:
         ours = segmenter.segment(scan.voxels, scan.spacing_mm).labels
         scans.append(score(ours, true, scan.spacing_mm, values.labelled))
         infarct = nifti.read_volume(case.mask).voxels > 2
-        burden = 100 * infarct.sum() / (true == Structure.Myo).sum()
+        burden = 100 * infarct.sum() / (true == Label.Myo).sum()
         for rule in ScarRule:
             for wall, labels in (("expert's", true), ("our", ours)):
                 found, scar = measure(scan, labels, values.labelled, rule)

@@ -16,8 +16,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from lgeseg.imaging.cohort import find_cohort
-from lgeseg.imaging.phantom import write_cohort
+from lgeseg.cohorts.cohort import find_cohort
+from lgeseg.cohorts.phantom import write_cohort
 from lgeseg.schemas.model_card import versions
 
 from benchmarks.inputs import LGESEG, Inputs, served

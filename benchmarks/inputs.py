@@ -13,11 +13,12 @@ import cv2
 import nibabel as nib
 import numpy as np
 
-from lgeseg.imaging.case import Case
-from lgeseg.imaging.cohort import find_cohort
+from lgeseg.cohorts.case import Case
+from lgeseg.cohorts.cohort import find_cohort
+from lgeseg.cohorts.phantom import write_cohort
 from lgeseg.imaging.masks import from_labels
-from lgeseg.imaging.phantom import write_cohort
-from lgeseg.schemas.anatomy import MSCMRSEG, Sequence
+from lgeseg.schemas.labels import MSCMRSEG
+from lgeseg.schemas.sequence import Sequence
 
 from benchmarks.timing import Timing, whole
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lgeseg.analysis.scores import score
 from lgeseg.imaging import masks, nifti
-from lgeseg.schemas.anatomy import MSCMRSEG, Structure
+from lgeseg.schemas.labels import MSCMRSEG, STRUCTURES
 
 from benchmarks.timing import serve_cases, warm_median
 
@@ -28,7 +28,7 @@ def new_shapes(file: str, model: str) -> float:
 def scores(predicted: str, true: str) -> float:
     volumes = [nifti.read_volume(Path(file)) for file in (predicted, true)]
     ours, theirs = (masks.to_labels(one.voxels, MSCMRSEG, one.name) for one in volumes)
-    return warm_median(lambda: score(ours, theirs, volumes[1].spacing_mm, list(Structure)))
+    return warm_median(lambda: score(ours, theirs, volumes[1].spacing_mm, list(STRUCTURES)))
 
 
 if __name__ == "__main__":

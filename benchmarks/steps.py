@@ -8,15 +8,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lgeseg.imaging.phantom import make_phantom
-from lgeseg.models import hardware, networks
-from lgeseg.models.losses import segmentation_loss
-from lgeseg.models.patches import Prepared, patch_batches
+from lgeseg.cohorts.phantom import make_phantom
+from lgeseg.models import networks
 from lgeseg.models.preprocessing import prepare_image, prepare_labels
-from lgeseg.models.training import Job, train
-from lgeseg.schemas.anatomy import Sequence
+from lgeseg.models.training import hardware
+from lgeseg.models.training.loop import Job, train
+from lgeseg.models.training.losses import segmentation_loss
+from lgeseg.models.training.patches import Prepared, patch_batches
 from lgeseg.schemas.progress import LOGGER
 from lgeseg.schemas.recipe import Recipe
+from lgeseg.schemas.sequence import Sequence
 
 from benchmarks.timing import serve_cases
 

@@ -9,7 +9,7 @@ from tensorflow_model_analysis.proto import config_pb2
 from lgeseg.analysis import scores
 from lgeseg.components.fingerprint import code_digest
 from lgeseg.components.metrics import SegmentationScore
-from lgeseg.imaging.case import natural_order
+from lgeseg.imaging.folders import natural_order
 from lgeseg.models.export import RECORDS_SIGNATURE
 from lgeseg.schemas import features
 from lgeseg.schemas.evaluation import MEAN_DICE, Evaluation, Scores

@@ -15,12 +15,12 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples
 
-from lgeseg.imaging.case import Case
-from lgeseg.imaging.plan import Plan
+from lgeseg.cohorts.case import Case
+from lgeseg.cohorts.plan import Plan
 from lgeseg.schemas import features
-from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Exposure, Split
+from lgeseg.schemas.labels import STRUCTURES
 from lgeseg.schemas.progress import Progress
 
 # Level 1 is five times as fast as gzip's default on these records.
@@ -73,7 +73,9 @@ def to_example(case: Case, exposure: Exposure) -> tf.train.Example:
     feature[features.IMAGE].bytes_list.value.append(_serialised(scan.voxels))
     feature[features.MASK].bytes_list.value.append(_serialised(labels))
     feature[features.SPACING].float_list.value.extend(scan.spacing_mm)
-    feature[features.LABELLED].int64_list.value.extend(int(s in values.labelled) for s in Structure)
+    feature[features.LABELLED].int64_list.value.extend(
+        int(s in values.labelled) for s in STRUCTURES
+    )
     return example
 
 

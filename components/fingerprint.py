@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Collection
-from importlib import metadata, resources
-from importlib.resources.abc import Traversable
+from importlib import import_module, metadata
+from pathlib import Path
 
 
 def digest(*parts: str | bytes) -> str:
@@ -14,14 +14,19 @@ def digest(*parts: str | bytes) -> str:
 
 
 def code_digest(*patterns: str, without: Collection[str] = ()) -> str:
-    """Of the source files that match, such as `models/clahe` or `imaging/`, less those named."""
-    sources: list[Traversable] = []
-    for pattern in (*patterns, "schemas/anatomy", "schemas/features", "schemas/limits"):
-        package, _, prefix = pattern.partition("/")
-        files = sorted(resources.files(f"lgeseg.{package}").iterdir(), key=lambda file: file.name)
-        matches = [file for file in files if file.is_file() and file.name.startswith(prefix)]
+    """Of the source files whose paths start so, as with `models/clahe` or `imaging/`."""
+    sources: list[Path] = []
+    for pattern in (*patterns, "schemas/labels", "schemas/features", "schemas/limits"):
+        package = pattern.partition("/")[0]
+        root = Path(import_module(f"lgeseg.{package}").__path__[0])
+        named = {
+            f"{package}/{file.relative_to(root).as_posix()}": file
+            for file in sorted(root.rglob("*"))
+            if file.suffix in (".py", ".html")
+        }
+        matches = [name for name in named if name.startswith(pattern)]
         if not matches:
             raise ValueError(f"no source file matches {pattern}")
-        sources += [file for file in matches if file.name not in without]
+        sources += [named[name] for name in matches if not name.startswith(tuple(without))]
     versions = (metadata.version(library) for library in ("tensorflow", "keras", "nibabel"))
     return digest(*versions, *(source.read_bytes() for source in sources))

@@ -11,12 +11,11 @@ import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.metrics import metric_types
 
 from lgeseg.analysis import scores
-from lgeseg.imaging.volume import Labels
 from lgeseg.schemas import features
-from lgeseg.schemas.anatomy import Structure
 from lgeseg.schemas.evaluation import Scores
+from lgeseg.schemas.labels import STRUCTURES, Labels
 
-Means = dict[metric_types.MetricKey, float]
+type Means = dict[metric_types.MetricKey, float]
 
 
 class SegmentationScore(metric_types.Metric):
@@ -66,7 +65,7 @@ class _ScoreScan(metric_types.Preprocessor):
             _labels(predicted[self._model] if self._model else predicted),
             _labels(record[features.MASK]),
             tuple(record[features.SPACING].tolist()),
-            [s for s, flag in zip(Structure, record[features.LABELLED], strict=True) if flag],
+            [s for s, flag in zip(STRUCTURES, record[features.LABELLED], strict=True) if flag],
         )
 
 

@@ -10,11 +10,11 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model, ModelEvaluation
 from tfx.utils import path_utils
 
+from lgeseg.cohorts.phantom import make_phantom
 from lgeseg.components.evaluation import read_evaluation
-from lgeseg.imaging.phantom import make_phantom
-from lgeseg.schemas.anatomy import Sequence
 from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.model_card import MODEL_NAME, SIGNATURE, WARM_UP_PATH, ModelCard
+from lgeseg.schemas.sequence import Sequence
 
 
 @component

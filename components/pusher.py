@@ -13,7 +13,7 @@ from tfx.utils import proto_utils
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.model_card import ModelCard, versions
 
-Artifacts = dict[str, list[types.Artifact]]
+type Artifacts = dict[str, list[types.Artifact]]
 
 
 class Executor(executor.Executor):

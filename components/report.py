@@ -10,13 +10,14 @@ from tfx.types import Artifact
 from tfx.types.standard_artifacts import Model, ModelEvaluation, ModelRun
 from tfx.utils import path_utils
 
-from lgeseg.analysis.run_report import run_report
+from lgeseg.cohorts.plan import Plan
 from lgeseg.components.evaluation import read_evaluation
-from lgeseg.imaging.case import natural_order
-from lgeseg.imaging.plan import Plan
-from lgeseg.imaging.volume import Labels, Volume
+from lgeseg.imaging.folders import natural_order
+from lgeseg.imaging.volume import Volume
+from lgeseg.reports.run_report import run_report
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.history import HISTORY_FILE, History
+from lgeseg.schemas.labels import Labels
 from lgeseg.schemas.model_card import SIGNATURE
 
 REPORT_FILE = "report.html"

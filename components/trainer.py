@@ -13,12 +13,13 @@ from tfx.utils import path_utils
 
 from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.components.transform import PreparedSplit, serving_transform
-from lgeseg.models import export, hardware
-from lgeseg.models.agreement import with_guesses
-from lgeseg.models.checkpoint import Arrays
+from lgeseg.models import export
 from lgeseg.models.networks import build_network
-from lgeseg.models.training import Job, train
-from lgeseg.schemas.anatomy import MaskValues
+from lgeseg.models.training import hardware
+from lgeseg.models.training.agreement import with_guesses
+from lgeseg.models.training.checkpoint import Arrays
+from lgeseg.models.training.loop import Job, train
+from lgeseg.schemas.labels import MaskValues
 from lgeseg.schemas.model_card import ModelCard
 from lgeseg.schemas.progress import Progress
 from lgeseg.schemas.recipe import Recipe
@@ -26,7 +27,13 @@ from lgeseg.schemas.recipe import Recipe
 # A stage that stops on validation Dice, but has no folds, holds out one patient in this many.
 _DEFAULT_FOLDS = 5
 # The weights depend on these only in such a stage, or one that guesses unlabelled structures.
-_INFERENCE_CODE = ("agreement.py", "connected.py", "export.py", "inference.py", "locate.py")
+_INFERENCE_CODE = (
+    "models/export",
+    "models/inference/connected_components",
+    "models/inference/localisation",
+    "models/inference/segmentation",
+    "models/training/agreement",
+)
 
 
 class TrainerSettings(BaseModel):

@@ -8,18 +8,18 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from lgeseg.components.fingerprint import digest
-from lgeseg.imaging.case import natural_order
+from lgeseg.imaging.folders import natural_order
 from lgeseg.models.export import Prepare
-from lgeseg.models.patches import Prepared
 from lgeseg.models.preprocessing import prepare_image, prepare_labels
+from lgeseg.models.training.patches import Prepared
 from lgeseg.schemas import features
-from lgeseg.schemas.anatomy import Structure
+from lgeseg.schemas.labels import STRUCTURES
 from lgeseg.schemas.recipe import Preprocessing
 
 _PREPARED_FEATURES = {
     features.PREPARED_IMAGE: tf.io.FixedLenFeature([], tf.string),
     features.PREPARED_SHARES: tf.io.FixedLenFeature([], tf.string),
-    features.LABELLED: tf.io.FixedLenFeature([len(Structure)], tf.int64),
+    features.LABELLED: tf.io.FixedLenFeature([len(STRUCTURES)], tf.int64),
     features.SPACING: tf.io.FixedLenFeature([3], tf.float32),
     features.PATIENT: tf.io.FixedLenFeature([], tf.string),
 }
@@ -88,7 +88,7 @@ def _prepared(compressed: tf.Tensor) -> Prepared:
     shares = tf.io.parse_tensor(parsed[features.PREPARED_SHARES], tf.uint8)
     return Prepared(
         image=_image(parsed[features.PREPARED_IMAGE]),
-        shares=tf.ensure_shape(shares, [None, None, None, len(Structure)]),
+        shares=tf.ensure_shape(shares, [None, None, None, len(STRUCTURES)]),
         labelled=parsed[features.LABELLED] > 0,
         slice_mm=parsed[features.SPACING][0],
     )

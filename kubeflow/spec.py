@@ -8,7 +8,7 @@ from pathlib import Path
 from kfp import compiler, dsl, kubernetes
 from kfp.dsl import HTML, Metrics, Output
 
-from lgeseg.imaging.plan import Plan
+from lgeseg.cohorts.plan import Plan
 from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, Cluster, MySql, Request
 from lgeseg.pipeline import records
 from lgeseg.pipeline.dag import build_pipeline

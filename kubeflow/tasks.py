@@ -11,8 +11,8 @@ from kfp import dsl
 from ml_metadata.proto.metadata_store_pb2 import ConnectionConfig
 from pydantic import BaseModel
 
-from lgeseg.imaging.plan import Plan, make_plan
-from lgeseg.imaging.split import patient_names
+from lgeseg.cohorts.plan import Plan, make_plan
+from lgeseg.cohorts.split import patient_names
 from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, MySql, Request
 from lgeseg.pipeline import nodes, records, results
 from lgeseg.pipeline.dag import build_pipeline

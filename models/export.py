@@ -5,11 +5,11 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from lgeseg.models.checkpoint import Arrays
-from lgeseg.models.inference import segment
+from lgeseg.models.inference.segmentation import segment
 from lgeseg.models.networks import build_network
+from lgeseg.models.training.checkpoint import Arrays
 from lgeseg.schemas import features, limits
-from lgeseg.schemas.anatomy import MaskValues
+from lgeseg.schemas.labels import MaskValues
 from lgeseg.schemas.model_card import SIGNATURE
 from lgeseg.schemas.recipe import Recipe
 
@@ -17,7 +17,7 @@ RECORDS_SIGNATURE = "segment_records"
 _WEIGHTS_FILE = "network.weights.h5"
 
 # From an image and its spacing to the prepared image.
-Prepare = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+type Prepare = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def export(

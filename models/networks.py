@@ -3,9 +3,9 @@
 import keras
 from keras import KerasTensor, layers
 
-from lgeseg.models.checkpoint import Arrays
 from lgeseg.models.layers import ConvBlock, Unfold
-from lgeseg.schemas.anatomy import CLASSES
+from lgeseg.models.training.checkpoint import Arrays
+from lgeseg.schemas.labels import CLASSES
 from lgeseg.schemas.recipe import Network
 
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from lgeseg.models.clahe import GREY_LEVELS, clahe
-from lgeseg.schemas.anatomy import CLASSES
+from lgeseg.schemas.labels import CLASSES
 from lgeseg.schemas.recipe import Preprocessing
 
 _SMALLEST_PX = 8

@@ -4,6 +4,7 @@ from ml_metadata.proto.metadata_store_pb2 import ConnectionConfig
 from tfx import v1 as tfx
 from tfx.types.channel import union
 
+from lgeseg.cohorts.plan import Plan
 from lgeseg.components import trainer, transform
 from lgeseg.components.evaluation import eval_config
 from lgeseg.components.example_gen import NiftiExampleGen
@@ -12,7 +13,6 @@ from lgeseg.components.packager import Packager
 from lgeseg.components.pusher import Pusher
 from lgeseg.components.report import RunReport
 from lgeseg.components.validation import AnomalyGate, RecordSchema, schema_text
-from lgeseg.imaging.plan import Plan
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.features import Split
@@ -20,7 +20,7 @@ from lgeseg.schemas.model_card import MODEL_NAME
 
 SOURCE, ADAPT, TEST = (split.value for split in Split)
 
-_READING_CODE = ("imaging/case", "imaging/masks", "imaging/nifti", "imaging/volume")
+_READING_CODE = ("cohorts/case", "imaging/")
 _BEAM_ARGS = (
     # Beam's default runner downloads a program.
     "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
@@ -123,7 +123,7 @@ def build_pipeline(
     report = RunReport(
         plan=planned,
         config=config.model_dump_json(exclude={"beam_args"}),
-        code=code_digest("analysis/", "components/report"),
+        code=code_digest("analysis/", "reports/", "components/report"),
         model=model,
         evaluation=evaluator.outputs["evaluation"],
         source_evaluation=source_evaluator.outputs["evaluation"],

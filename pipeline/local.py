@@ -3,7 +3,7 @@
 import uuid
 from datetime import UTC, datetime
 
-from lgeseg.imaging.plan import Plan
+from lgeseg.cohorts.plan import Plan
 from lgeseg.pipeline import nodes, records, results
 from lgeseg.pipeline.dag import build_pipeline
 from lgeseg.pipeline.outcome import Outcome

@@ -8,9 +8,10 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
-from lgeseg.schemas.anatomy import MaskValues, Sequence
 from lgeseg.schemas.errors import InputError
+from lgeseg.schemas.labels import MaskValues
 from lgeseg.schemas.recipe import RECIPES, Recipe, Settings, Share
+from lgeseg.schemas.sequence import Sequence
 
 
 class DataSettings(Settings):

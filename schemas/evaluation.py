@@ -2,8 +2,9 @@
 
 from pydantic import BaseModel
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 MEAN_DICE = "dice/mean"
+SCAR_DICE = "dice/Scar"
 
 
 class Evaluation(BaseModel):

@@ -6,8 +6,8 @@ PATIENT = "patient"
 SEQUENCE = "sequence"
 SPACING = "spacing"  # mm between slices, rows and columns
 IMAGE = "image"  # a serialised float32 tensor [slices, rows, columns]
-MASK = "mask"  # a serialised uint8 tensor of `Structure` labels, of the image's shape
-LABELLED = "labelled"  # 0 or 1 for each `Structure`: whether the data set labels it
+MASK = "mask"  # a serialised uint8 tensor of `Label` labels, of the image's shape
+LABELLED = "labelled"  # 0 or 1 for each `Label`: whether the data set labels it
 EXPOSURE = "exposure"
 
 # What Transform makes of IMAGE and MASK, as serialised tensors: see `models.preprocessing`.

@@ -4,10 +4,10 @@ from enum import StrEnum
 
 from pydantic import BaseModel
 
-from lgeseg.schemas.anatomy import Structure
+from lgeseg.schemas.labels import Label
 
 MUSCLE_G_PER_ML = 1.05
-SIZES = {"lv_volume_ml": Structure.LV, "rv_volume_ml": Structure.RV, "lv_mass_g": Structure.Myo}
+SIZES = {"lv_volume_ml": Label.LV, "rv_volume_ml": Label.RV, "lv_mass_g": Label.Myo}
 TITLES = {
     "lv_volume_ml": "LV volume, mL",
     "rv_volume_ml": "RV volume, mL",

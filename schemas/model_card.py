@@ -6,12 +6,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from lgeseg.schemas.anatomy import MaskValues
 from lgeseg.schemas.errors import InputError
+from lgeseg.schemas.labels import MaskValues
 
 MODEL_NAME = "lgeseg"
 SIGNATURE = "serving_default"
-FORMAT_VERSION = 1
+CARD_SIGNATURE = "model_card"
+FORMAT_VERSION = 2
 CARD_PATH = "assets.extra/lgeseg.json"
 WARM_UP_PATH = "assets.extra/tf_serving_warmup_requests"
 
@@ -24,6 +25,11 @@ class ModelCard(BaseModel):
     recipe: dict[str, Any]
     mask_values: MaskValues
     scores: dict[str, float] = {}
+    # The fingerprints of the models that it was adapted from, the earliest first.
+    lineage: tuple[str, ...] = ()
+    # The terms that its training data, or those of its lineage, pass on to it.
+    licence: str = ""
+    phantoms_only: bool = False
 
     @classmethod
     def parse(cls, text: str | bytes, origin: str) -> Self:

@@ -1,6 +1,7 @@
 """How long work reports on itself: through `logging`, which reaches out of TFX's executors."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 LOGGER = logging.getLogger("lgeseg.progress")
@@ -22,3 +23,6 @@ class Progress:
     def __str__(self) -> str:
         count = f"{self.done}/{self.total}" if self.total else ""
         return " ".join(part for part in (self.stage, count, self.note) if part)
+
+
+type OnProgress = Callable[[Progress], None]

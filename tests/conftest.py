@@ -1,13 +1,18 @@
+import inspect
 import os
+import shutil
 import sys
 
 import pytest
+from filelock import FileLock
 
 from lgeseg import cli
-from lgeseg.imaging.phantom import make_phantom, write_cohort
-from lgeseg.schemas.anatomy import MSCMRSEG, Sequence
+from lgeseg.cohorts.phantom import make_phantom, write_cohort
+from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.schemas.config import parse_config
+from lgeseg.schemas.labels import MSCMRSEG
 from lgeseg.schemas.model_card import ModelCard
+from lgeseg.schemas.sequence import Sequence
 
 from support import ADAPT_ON, TINY
 
@@ -47,8 +52,8 @@ def volumes(tiny):
     """A dataset of prepared LGE phantoms."""
     import tensorflow as tf
 
-    from lgeseg.models.patches import Prepared
     from lgeseg.models.preprocessing import prepare_image, prepare_labels
+    from lgeseg.models.training.patches import Prepared
 
     def prepared(patient):
         phantom, settings = make_phantom(patient, Sequence.LGE), tiny.recipe.preprocessing
@@ -62,22 +67,31 @@ def volumes(tiny):
 
 
 @pytest.fixture(scope="session")
-def model(tiny, volumes, tmp_path_factory):
-    """A SavedModel that has learnt the phantom. It is made without TFX, so it exists on Arm too."""
+def model(tiny, request, tmp_path_factory):
+    """A SavedModel that has learnt the phantom, made without TFX. It is kept in pytest's cache."""
+    code = code_digest("models/", "schemas/model_card", "cohorts/phantom")
+    key = digest(code, tiny.model_dump_json(), inspect.getsource(train_model))
+    kept = request.config.cache.mkdir(f"model-{key}") / "1"
+    with FileLock(kept.with_name("lock")):
+        if not kept.exists():
+            train_model(tiny.recipe, request.getfixturevalue("volumes"), kept.parent).rename(kept)
+    return shutil.copytree(kept, tmp_path_factory.mktemp("model") / "1")
+
+
+def train_model(recipe, volumes, folder):
     from lgeseg.models.export import export
     from lgeseg.models.preprocessing import prepare_image
-    from lgeseg.models.training import Job, train
+    from lgeseg.models.training.loop import Job, train
 
-    folder, recipe = tmp_path_factory.mktemp("model"), tiny.recipe
     stage = recipe.source.model_copy(update={"steps": 700, "epoch_steps": 100})
     weights = train(Job(recipe, stage, 0, [(volumes, 1.0)], None, None, folder / "saved", folder))
 
     def prepare(image, spacing):
         return prepare_image(image, spacing, recipe.preprocessing)
 
-    export(folder / "1", [weights], prepare, None, recipe, MSCMRSEG)
-    ModelCard(fingerprint="test", recipe={}, mask_values=MSCMRSEG).write(folder / "1")
-    return folder / "1"
+    export(folder / "new", [weights], prepare, None, recipe, MSCMRSEG)
+    ModelCard(fingerprint="test", recipe={}, mask_values=MSCMRSEG).write(folder / "new")
+    return folder / "new"
 
 
 @pytest.fixture(scope="session")
@@ -90,10 +104,39 @@ def segmenter(model):
 @pytest.fixture(scope="session")
 def trained(cohort, tiny, tmp_path_factory):
     """The whole pipeline's run folder and outcome. Tests that change the folder copy it first."""
-    from lgeseg.imaging.plan import make_plan
+    from lgeseg.cohorts.plan import make_plan
     from lgeseg.pipeline.local import run_locally
     from lgeseg.pipeline.run_folder import RunFolder
 
     run = RunFolder(tmp_path_factory.mktemp("runs") / "first run é")
     with run.claimed():
         return run, run_locally(make_plan([cohort], ADAPT_ON, tiny), tiny, run)
+
+
+@pytest.fixture
+def opened():
+    """Opens a file, and at the end checks that it asked for nothing else and logged no error."""
+    from playwright.sync_api import sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    complaints = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(offline=True)
+        page.on("console", lambda message: complaints.append(message.text))
+
+        def open_(path):
+            page.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
+            page.goto(path.as_uri())
+            return page
+
+        yield open_
+        browser.close()
+    assert not complaints
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"model", "trained"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

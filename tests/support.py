@@ -9,13 +9,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from lgeseg.installer import pipeline_problem
-
-LGESEG = str(Path(sys.executable).with_name("lgeseg"))
+LGESEG = [sys.executable, "-m", "lgeseg"]
 REPOSITORY = Path(__file__).parents[1]
 ADAPT_ON = ["patient1", "patient2"]
 
-needs_pipeline = pytest.mark.skipif(bool(pipeline_problem()), reason=pipeline_problem() or "")
 
 # Learns the phantom in seconds.
 TINY = """
@@ -42,7 +39,7 @@ def real_data(name):
 
 
 def lgeseg(*arguments):
-    return subprocess.run([LGESEG, *map(str, arguments)], capture_output=True, text=True)
+    return subprocess.run([*LGESEG, *map(str, arguments)], capture_output=True, text=True)
 
 
 def noise(seed=0):

@@ -1,1 +1,0 @@
-"""Scans and masks with their geometry, cohorts of them, and the phantom."""

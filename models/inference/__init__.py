@@ -1,0 +1,1 @@
+"""From a prepared volume and a network to labels."""

@@ -1,0 +1,1 @@
+"""From prepared volumes to a network's weights."""

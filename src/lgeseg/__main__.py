@@ -1,0 +1,5 @@
+"""`python -m lgeseg`."""
+
+from lgeseg.cli import main
+
+main()

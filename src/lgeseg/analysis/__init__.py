@@ -1,0 +1,1 @@
+"""Scores, measures and flags, as pure functions."""

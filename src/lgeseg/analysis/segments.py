@@ -1,0 +1,142 @@
+"""Wall thickness and scar in the AHA's 16 segments (Cerqueira et al., Circulation 2002)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lgeseg.imaging.volume import Spacing
+from lgeseg.schemas.labels import Label, Labels, Region
+from lgeseg.schemas.measures import Segment
+
+Field = NDArray[np.floating]
+
+_SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
+RINGS = {"basal": _SIX, "mid": _SIX, "apical": ("anterior", "septal", "inferior", "lateral")}
+
+_RAYS = 240
+_ANGLES = (np.arange(_RAYS) + 0.5) * 2 * np.pi / _RAYS
+_STEP_MM = 0.5
+# The RV counts as joined to the wall if it lies within this distance of the epicardium.
+_CONTACT_MM = 2.5
+# A ray that meets less wall than this has left through the outflow tract.
+_LEAST_WALL_MM = 0.5
+
+
+class Unplaceable(Exception):
+    """The segments cannot be placed on this heart; the message says why."""
+
+
+@dataclass(frozen=True)
+class _Spokes:
+    """One slice, along rays from the LV's centre. Angles turn from the columns towards the rows."""
+
+    wall_mm: Field
+    wall_mm2: Field
+    scar_mm: Field
+    scar_mm2: Field
+    meets_rv: Region
+
+
+def measure_segments(
+    labels: Labels, scar: Region, spacing_mm: Spacing, affine: NDArray[np.float64] | None
+) -> list[Segment]:
+    """`affine` leads to RAS+ coordinates, which tell the anterior wall from the inferior."""
+    stack = [i for i, one in enumerate(labels) if Label.LV in one and Label.Myo in one]
+    if len(stack) < len(RINGS):
+        raise Unplaceable("fewer than three slices show both the cavity and the wall")
+    if _apex_comes_first(labels[stack]):
+        stack.reverse()
+    spokes = [_cast(labels[index], scar[index], spacing_mm) for index in stack]
+    around_deg = _degrees_from_anterior_insertion(spokes, spacing_mm, affine)
+
+    segments: list[Segment] = []
+    third = (np.arange(len(stack)) + 0.5) * len(RINGS) // len(stack)
+    for ring, (level, names) in enumerate(RINGS.items()):
+        width_deg = 360 / len(names)
+        # In every ring, the anterior segment is centred 30 degrees before that insertion.
+        sector = (around_deg + 30 + width_deg / 2) % 360 // width_deg
+        slices = [one for one, own in zip(spokes, third, strict=True) if own == ring]
+        for index, name in enumerate(names):
+            segments.append(_segment(len(segments) + 1, f"{level} {name}", slices, sector == index))
+    return segments
+
+
+def _apex_comes_first(labels: Labels) -> bool:
+    """Both ventricles narrow towards the apex. The left alone can mislead: in a stack that reaches
+    the valves, it narrows at the base too.
+    """
+    half, widening = len(labels) // 2, 0.0
+    for ventricle in ((Label.Myo, Label.LV), (Label.RV,)):
+        first, last = (
+            int(np.isin(end, ventricle).sum()) for end in (labels[:half], labels[-half:])
+        )
+        widening += (last - first) / max(first + last, 1)
+    if abs(widening) < 0.02:
+        raise Unplaceable("the heart narrows towards neither end, so the apex is unknown")
+    return bool(widening > 0)
+
+
+def _cast(labels: Labels, scar: Region, spacing_mm: Spacing) -> _Spokes:
+    pixel_mm = np.array(spacing_mm[1:])
+    myo = labels == Label.Myo
+    centre = np.argwhere(labels == Label.LV).mean(axis=0)
+    reach_mm = (
+        np.linalg.norm((np.argwhere(myo) - centre) * pixel_mm, axis=1).max() + 2 * _CONTACT_MM
+    )
+    radii_mm = np.arange(_STEP_MM / 2, reach_mm + pixel_mm.max(), _STEP_MM)
+    directions = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)]) / pixel_mm[:, None]
+    points = centre[:, None, None] + directions[..., None] * radii_mm
+
+    def along(region: Region) -> Field:
+        return np.asarray(ndimage.map_coordinates(region.astype(np.float32), points, order=1))
+
+    wall, scarred = along(myo) * _STEP_MM, along(scar) * _STEP_MM
+    near_wall = ndimage.distance_transform_edt(~myo, pixel_mm) <= max(_CONTACT_MM, *pixel_mm)
+    meets_rv = along(near_wall & (labels == Label.RV)).max(axis=1) > 0.5
+    return _Spokes(wall.sum(1), wall @ radii_mm, scarred.sum(1), scarred @ radii_mm, meets_rv)
+
+
+def _degrees_from_anterior_insertion(
+    spokes: list[_Spokes], spacing_mm: Spacing, affine: NDArray[np.float64] | None
+) -> Field:
+    """Each ray's angle, warped so that the septum runs from 0 to 120, anterior to inferior."""
+    contacts = [one.meets_rv for one in spokes[: len(spokes) * 2 // 3 + 1] if one.meets_rv.any()]
+    if not contacts:
+        raise Unplaceable("no RV touches the wall, so its insertion points are unknown")
+    middle = np.angle(np.sum(contacts, axis=0) @ np.exp(1j * _ANGLES))
+    turned = np.angle(np.exp(1j * (_ANGLES - middle)))
+    ends = np.median([(turned[own].min(), turned[own].max()) for own in contacts], axis=0)
+    around_deg = np.interp(turned, ends, (0, 120))
+    beyond = (turned - ends[1]) % (2 * np.pi) / (2 * np.pi - np.ptp(ends))
+    around_deg = np.where(beyond < 1, 120 + 240 * beyond, around_deg)
+
+    if affine is None:
+        raise Unplaceable("the header does not say which way is anterior")
+    chord = np.exp(1j * (middle + ends[0])) - np.exp(1j * (middle + ends[1]))
+    world = affine[:3, 1:3] @ (np.array([chord.imag, chord.real]) / spacing_mm[1:])
+    # The anterior insertion lies in front of the inferior one, and above it.
+    forwards = world @ (0, 1, 1) / np.sqrt(2)
+    if abs(forwards) <= 0.2 * np.linalg.norm(world):
+        raise Unplaceable("neither RV insertion point lies clearly in front of the other")
+    return np.asarray(around_deg if forwards > 0 else (120 - around_deg) % 360)
+
+
+def _segment(number: int, name: str, slices: list[_Spokes], sector: Region) -> Segment:
+    wall_mm, wall_mm2, scar_mm, scar_mm2 = (
+        np.concatenate([getattr(one, part)[sector] for one in slices])
+        for part in ("wall_mm", "wall_mm2", "scar_mm", "scar_mm2")
+    )
+    walled, scarred = wall_mm > _LEAST_WALL_MM, scar_mm > _LEAST_WALL_MM
+    if not walled.any():
+        return Segment(number=number, name=name)
+    return Segment(
+        number=number,
+        name=name,
+        thickness_mm=wall_mm[walled].mean(),
+        scar_percent=100 * scar_mm2.sum() / wall_mm2.sum(),
+        transmurality_percent=100 * (scar_mm[scarred] / wall_mm[scarred]).mean()
+        if scarred.any()
+        else 0,
+    )

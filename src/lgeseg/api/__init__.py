@@ -1,0 +1,1 @@
+"""The workflows behind the commands. They return results and print nothing."""

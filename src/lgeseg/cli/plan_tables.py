@@ -1,0 +1,33 @@
+"""A planned cohort as tables for the terminal."""
+
+from collections import Counter
+
+from rich.console import Console
+from rich.table import Table
+
+from lgeseg.cli.tables import new_table
+from lgeseg.cohorts.plan import Plan
+from lgeseg.schemas.features import Split
+
+
+def scan_table(plan: Plan) -> Table:
+    table = new_table("Patient", "Sequence", "Size", "Spacing, mm", "Split", numbers=False)
+    for entry in plan.entries:
+        size = " x ".join(map(str, entry.shape))
+        spacing = " x ".join(f"{mm:.3g}" for mm in entry.spacing_mm)
+        table.add_row(entry.case.patient, entry.case.sequence, size, spacing, entry.case.split)
+    for case in plan.unlabelled:
+        table.add_row(case.patient, case.sequence, "", "", "no mask")
+    return table
+
+
+def print_split(screen: Console, plan: Plan) -> None:
+    counts = Counter(case.sequence for case in plan.cases(Split.SOURCE))
+    scans = " and ".join(f"{count} {sequence}" for sequence, count in counts.items())
+    screen.print(f"Source: {scans or 'no'} scans")
+    for title, split in (("Adapt on", Split.ADAPT), ("Test on", Split.TEST)):
+        patients = plan.patients(split)
+        screen.print(f"{title} {len(patients)} LGE patients: {', '.join(patients)}")
+    if plan.unlabelled:
+        names = ", ".join(case.image.name for case in plan.unlabelled)
+        screen.print(f"Not used, as they have no mask: {names}")

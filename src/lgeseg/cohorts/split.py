@@ -1,0 +1,98 @@
+"""Decides, by patient, which LGE scans are adapted on and which are tested on."""
+
+import difflib
+import hashlib
+from collections.abc import Sequence as Many
+from dataclasses import replace
+
+from lgeseg.cohorts.case import Case, Found
+from lgeseg.schemas.config import Config
+from lgeseg.schemas.features import Split
+from lgeseg.schemas.sequence import Sequence
+
+
+def patient_names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def assign_splits(cases: Many[Case], adapt_on: Many[str], config: Config) -> Found:
+    """Gives every case that has a mask its split. `adapt_on` overrules a manifest's column."""
+    found = Found()
+    lge = [case for case in cases if case.mask and case.sequence is Sequence.LGE]
+    patients = list(dict.fromkeys(case.patient for case in lge))
+    if adapt_on:
+        adapt = _named_patients(adapt_on, patients, cases, found.problems)
+    elif any(case.split for case in lge):
+        adapt = _listed_patients(lge, found.problems)
+    else:
+        adapt = _drawn_patients(patients, config)
+
+    for case in cases:
+        side = Split.ADAPT if case.patient in adapt else Split.TEST
+        split = side if case.sequence is Sequence.LGE else Split.SOURCE
+        found.cases.append(replace(case, split=split if case.mask else None))
+    return found
+
+
+def _named_patients(
+    names: Many[str], patients: list[str], cases: Many[Case], problems: list[str]
+) -> set[str]:
+    def called(name: str, among: Many[str]) -> list[str]:
+        return [name] if name in among else [p for p in among if p.partition("/")[2] == name]
+
+    adapt = set()
+    for name in names:
+        matches = called(name, patients)
+        if len(matches) == 1:
+            adapt.add(matches[0])
+        elif matches:
+            problems.append(f"--adapt-on {name} could be {' or '.join(matches)}. Say which.")
+        elif called(name, [case.patient for case in cases]):
+            problems.append(f"--adapt-on names {name}, who has no LGE scan with a mask.")
+        else:
+            close = difflib.get_close_matches(name, patients, n=1, cutoff=0.5)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            problems.append(f"--adapt-on names {name}, but there is no such patient.{hint}")
+    return adapt
+
+
+def _listed_patients(lge: list[Case], problems: list[str]) -> set[str]:
+    adapt, test = ({c.patient for c in lge if c.split is s} for s in (Split.ADAPT, Split.TEST))
+    problems += [f"{p} has LGE scans in both the adapt and the test split." for p in adapt & test]
+    unlisted = {case.patient for case in lge} - adapt - test
+    if adapt and test:
+        problems += [f"{p} has no split, though other LGE patients do." for p in sorted(unlisted)]
+    return adapt or unlisted
+
+
+def _drawn_patients(patients: list[str], config: Config) -> set[str]:
+    # Ranking by a hash keeps most patients on their side when the cohort grows.
+    ranked = sorted(patients, key=lambda p: hashlib.sha256(f"{config.seed}/{p}".encode()).digest())
+    tested = max(1, round(config.test_share * len(ranked)))
+    return set(ranked[: max(1, len(ranked) - tested)])
+
+
+def shortfalls(cases: Many[Case], config: Config) -> list[str]:
+    """Why these cases, though each may be sound, are not enough to train on."""
+    count = {split: len({c.patient for c in cases if c.split is split}) for split in Split}
+    problems = []
+    if not count[Split.SOURCE]:
+        problems.append("The source split is empty: no bSSFP or T2 scan has a mask.")
+    if not count[Split.ADAPT]:
+        return [
+            *problems,
+            "The adapt split is empty: there is no LGE scan with a mask to adapt on.",
+        ]
+    if not count[Split.TEST]:
+        problems.append(
+            "The test split is empty: no labelled LGE patient is left to test on, so no model "
+            "could be blessed. Leave at least one out of --adapt-on, or label another."
+        )
+    if config.folds > count[Split.ADAPT]:
+        problems.append(
+            f"{config.folds} folds need as many adaptation patients, not {count[Split.ADAPT]}."
+        )
+    for split, stage in ((Split.SOURCE, config.recipe.source), (Split.ADAPT, config.recipe.adapt)):
+        if stage.patience and count[split] == 1:
+            problems.append(f"Stopping on validation Dice needs two patients in the {split} split.")
+    return problems

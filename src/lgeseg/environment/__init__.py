@@ -1,0 +1,1 @@
+"""Making the pipeline's own Python, and running a job in it."""

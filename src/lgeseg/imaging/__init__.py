@@ -1,0 +1,1 @@
+"""Scans and masks with their geometry, and their file formats."""

@@ -1,0 +1,96 @@
+"""A run's report: the verdict, scores, learning curves, agreement and the worst cases."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lgeseg.analysis.scores import HEADINGS, OVERLAPS, REGIONS
+from lgeseg.cohorts.plan import Plan
+from lgeseg.imaging.volume import Volume
+from lgeseg.reports import pages, pictures
+from lgeseg.schemas.config import Config
+from lgeseg.schemas.evaluation import MEAN_DICE, Evaluation, Scores
+from lgeseg.schemas.features import Split
+from lgeseg.schemas.history import History
+from lgeseg.schemas.labels import Labels
+from lgeseg.schemas.measures import SIZES, TITLES
+
+_WORST = 3
+_BLUE, _ORANGE = "#0072b2", "#d55e00"
+
+
+def run_report(
+    result: Evaluation,
+    source_only: Scores,
+    histories: Mapping[str, History],
+    plan: Plan,
+    config: Config,
+    segment: Callable[[Volume], Labels],
+) -> bytes:
+    cases = {case.patient: case for case in plan.cases(Split.TEST)}
+    worst = {}
+    for patient in sorted(result.patients, key=lambda p: result.patients[p][MEAN_DICE])[:_WORST]:
+        scan, true, _ = cases[patient].read()
+        predicted = segment(scan)
+        framed, shown = (true | predicted) > 0, pictures.spread(len(true))
+        worst[patient] = [
+            pictures.tiles(scan, pictures.regions_of(labels), framed, shown)
+            for labels in (predicted, true)
+        ]
+    last = {name: history.epochs[-1] for name, history in histories.items() if history.epochs}
+    return pages.render(
+        "run_report.html",
+        result=result,
+        source_only=source_only,
+        config=config,
+        # Beam's options may hold a credential.
+        settings=config.model_dump_json(indent=2, exclude={"beam_args"}),
+        splits={split: plan.patients(split) for split in Split},
+        headings=HEADINGS,
+        overlaps=OVERLAPS,
+        regions=REGIONS,
+        worst=worst,
+        curves=_curves(histories),
+        validation={n: e.validation_dice for n, e in last.items() if e.validation_dice is not None},
+        agreement=_agreement(list(result.patients.values())),
+    )
+
+
+def _curves(histories: Mapping[str, History]) -> str:
+    """The first history is the source stage's. The others go on from where it ended."""
+    figure = Figure((10, 2.8), layout="constrained")
+    axes = figure.subplots()
+    start = 0
+    for index, (name, history) in enumerate(histories.items()):
+        steps, losses = [start + e.step for e in history.epochs], [e.loss for e in history.epochs]
+        axes.plot(steps, losses, ".-", markersize=3, color=_ORANGE if index else _BLUE, label=name)
+        start = start if index else history.step
+    axes.set(xlabel="step", ylabel="training loss")
+    axes.legend(frameon=False)
+    return _data_uri(figure)
+
+
+def _agreement(patients: list[Scores]) -> str:
+    figure = Figure((10, 3.3), layout="constrained")
+    for axes, size in zip(figure.subplots(1, len(SIZES)), SIZES, strict=True):
+        pairs = [
+            (p[f"{size}/true"], p[f"{size}/predicted"]) for p in patients if p.get(f"{size}/true")
+        ]
+        if not pairs:
+            axes.set_visible(False)
+            continue
+        true, predicted = np.transpose(pairs)
+        axes.axline((true.mean(), true.mean()), slope=1, color="grey", linewidth=0.8)
+        axes.plot(true, predicted, "o", color=_BLUE)
+        error = np.mean(np.abs(predicted / true - 1))
+        axes.set(xlabel="true", ylabel="predicted", title=f"{TITLES[size]}: {error:.1%} off")
+    return _data_uri(figure)
+
+
+def _data_uri(figure: Figure) -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"

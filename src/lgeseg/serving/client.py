@@ -1,0 +1,98 @@
+"""An exported model behind TensorFlow Serving's gRPC API."""
+
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic, sleep
+from typing import Any
+
+import grpc
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
+
+from lgeseg.schemas.errors import InputError, LgesegError
+from lgeseg.schemas.labels import MSCMRSEG
+from lgeseg.schemas.limits import MAX_MESSAGE_BYTES
+from lgeseg.schemas.model_card import CARD_SIGNATURE, MODEL_NAME, SIGNATURE, ModelCard
+from lgeseg.serving.local_model import Tensors
+
+_PAUSES_S = (0.25, 0.5, 1, 2, 4)
+
+
+class RemoteModel:
+    def __init__(
+        self, address: str, version: int | None, tls: bool | Path, timeout_s: float
+    ) -> None:
+        """`tls` is True to trust the usual authorities, or the PEM file of one's own."""
+        if not address.rpartition(":")[2].isdecimal() or "/" in address:
+            raise InputError(
+                f"Give the server as HOST:PORT, such as localhost:8500, not {address}."
+            )
+        options = [
+            ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+            ("grpc.max_reconnect_backoff_ms", 1000),
+        ]
+        if tls:
+            authority = tls.read_bytes() if isinstance(tls, Path) else None
+            channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(authority), options)
+        else:
+            channel = grpc.insecure_channel(address, options)
+        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
+        self._address, self._version, self._timeout_s = address, version, timeout_s
+
+    @property
+    def card(self) -> ModelCard:
+        """Of the version that answers now."""
+        asking = get_model_metadata_pb2.GetModelMetadataRequest(
+            model_spec=self._spec(), metadata_field=["signature_def"]
+        )
+        metadata = self._call(self._stub.GetModelMetadata, asking)
+        signatures = get_model_metadata_pb2.SignatureDefMap()
+        metadata.metadata["signature_def"].Unpack(signatures)
+        if CARD_SIGNATURE in signatures.signature_def:
+            reply = self.run({"unused": np.zeros(1, np.int32)}, CARD_SIGNATURE)
+            return ModelCard.parse(reply["card"].item(), f"The server at {self._address}")
+        # A model of format 1 does not serve its card.
+        name = f"{self._address}/{metadata.model_spec.version.value}"
+        return ModelCard(format_version=1, fingerprint=name, recipe={}, mask_values=MSCMRSEG)
+
+    def _spec(self) -> dict[str, Any]:
+        chosen = {} if self._version is None else {"version": {"value": self._version}}
+        return {"name": MODEL_NAME} | chosen
+
+    def run(self, inputs: Tensors, signature: str = SIGNATURE) -> Tensors:
+        request = predict_pb2.PredictRequest(
+            model_spec=self._spec() | {"signature_name": signature}
+        )
+        for name, value in inputs.items():
+            request.inputs[name].CopyFrom(tf.make_tensor_proto(value))
+        return {
+            name: tf.make_ndarray(value)
+            for name, value in self._call(self._stub.Predict, request).outputs.items()
+        }
+
+    def _call(self, method: Callable[..., Any], request: object) -> Any:
+        # gRPC's own retries give up on messages as large as a scan. One deadline covers all tries.
+        deadline = monotonic() + self._timeout_s
+        pauses_s = list(_PAUSES_S)
+        while True:
+            try:
+                return method(request, timeout=deadline - monotonic())
+            except grpc.RpcError as error:
+                can_wait = pauses_s and monotonic() + pauses_s[0] < deadline
+                if error.code() != grpc.StatusCode.UNAVAILABLE or not can_wait:
+                    raise self._explain(error) from None
+            sleep(pauses_s.pop(0))
+
+    def _explain(self, error: grpc.RpcError) -> LgesegError:
+        details = " ".join(error.details().split())
+        match error.code():
+            case grpc.StatusCode.UNAVAILABLE:
+                return LgesegError(f"The server at {self._address} is not available: {details}")
+            case grpc.StatusCode.DEADLINE_EXCEEDED:
+                return LgesegError(
+                    f"The server at {self._address} did not answer in {self._timeout_s:g} s."
+                )
+            case grpc.StatusCode.INVALID_ARGUMENT:
+                return InputError(f"The server at {self._address} refused the scan: {details}")
+        return LgesegError(f"The server at {self._address} answered {error.code().name}: {details}")

@@ -1,0 +1,56 @@
+"""An exported model, run in this process."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from lgeseg.schemas.errors import InputError
+from lgeseg.schemas.model_card import SIGNATURE, ModelCard, versions
+
+type Tensors = Mapping[str, NDArray[Any]]
+
+# The session loader is deprecated in Python, but it is the one that TensorFlow Serving uses.
+tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
+
+
+def find_model(path: Path) -> Path:
+    """The SavedModel at `path`, or the newest one in a run folder or its `serving` folder."""
+    if (path / "saved_model.pb").is_file():
+        return path
+    if pushed := versions(serving_folder(path)):
+        return pushed[-1]
+    raise InputError(f"{path} holds no model. A run folder has one once a model has been blessed.")
+
+
+def serving_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Give a run folder.")
+    return path / "serving" if (path / "serving").is_dir() else path
+
+
+class LocalModel:
+    """Loads through a session, as TensorFlow Serving does. It is safe to share between threads."""
+
+    def __init__(self, folder: Path) -> None:
+        self.card = ModelCard.read(folder)
+        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        try:
+            with self._session.graph.as_default():
+                graph = tf.compat.v1.saved_model.loader.load(self._session, ["serve"], str(folder))
+        except (tf.errors.OpError, OSError, RuntimeError, ValueError, IndexError) as error:
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise InputError(f"The model in {folder} is damaged: {cause}") from None
+        self.signatures = dict(graph.signature_def)
+
+    def run(self, inputs: Tensors, signature: str = SIGNATURE, only: Iterable[str] = ()) -> Tensors:
+        """All of the signature's outputs, unless `only` names some."""
+        tensors = self.signatures[signature]
+        feeds = {tensors.inputs[name].name: value for name, value in inputs.items()}
+        fetches = {name: tensors.outputs[name].name for name in only or tensors.outputs}
+        return {
+            name: np.asarray(value) for name, value in self._session.run(fetches, feeds).items()
+        }

@@ -1,0 +1,274 @@
+"""The whole DAG, on a tiny phantom cohort, under the local Beam runner."""
+
+import gzip
+import json
+import shutil
+import traceback
+from pathlib import Path
+from types import SimpleNamespace
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from lgeseg import Segmenter
+from lgeseg.analysis.scores import score
+from lgeseg.cohorts.cohort import find_cohort
+from lgeseg.cohorts.phantom import make_phantom
+from lgeseg.cohorts.plan import make_plan
+from lgeseg.pipeline.run_folder import RunFolder
+from lgeseg.schemas import limits
+from lgeseg.schemas.config import Config, overlay
+from lgeseg.schemas.errors import InputError, LgesegError, PipelineError
+from lgeseg.schemas.labels import MSCMRSEG, Label
+from lgeseg.schemas.model_card import ModelCard, versions
+from lgeseg.schemas.sequence import Sequence
+
+from support import ADAPT_ON, TINY, lgeseg
+
+
+def changed(config, **changes):
+    return Config(**overlay(config.model_dump(), changes))
+
+
+def run_again(run, cohort, config):
+    """The outcome, and the nodes that made something new."""
+    from lgeseg.pipeline.local import run_locally
+
+    before = set(run.artifacts.glob("*/[a-z]*/*"))
+    with run.claimed():
+        outcome = run_locally(make_plan([cohort], ADAPT_ON, config), config, run)
+    return outcome, {path.parts[-3] for path in set(run.artifacts.glob("*/[a-z]*/*")) - before}
+
+
+def checkpoints(run):
+    return {path.name: path.read_bytes() for path in run.checkpoints.iterdir()}
+
+
+def weights(run, node, config):
+    from lgeseg.models.export import load_weights
+
+    newest = max((run.artifacts / node / "model").iterdir(), key=lambda path: int(path.name))
+    return load_weights(newest / "Format-Serving", config.recipe)
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    """The trained run's folder, which is put back as it was after the test."""
+    run = trained[0]
+    kept = shutil.copytree(run.root, tmp_path / "kept")
+    yield run
+    shutil.rmtree(run.root, ignore_errors=True)
+    shutil.move(kept, run.root)
+
+
+def test_a_good_model_is_blessed_and_pushed(trained):
+    run, outcome = trained
+    result = outcome.evaluation
+    assert result.blessed and result.cohort["dice/mean"] > 0.8
+    assert versions(run.serving) == [outcome.pushed]
+    assert list(result.patients) == ["patient3", "patient4", "patient5"]
+    unseen = [result.patients[name]["hd95/RV"] for name in ("patient4", "patient5")]
+    assert result.unseen["hd95/RV"] == pytest.approx(np.mean(unseen))
+    assert json.loads(run.scores.read_text())["cohort"] == result.cohort
+    card = ModelCard.read(outcome.pushed)
+    assert (card.format_version, card.mask_values, card.scores) == (1, MSCMRSEG, result.cohort)
+    assert card.recipe["patch_px"] == 64
+
+
+def test_predict_and_evaluate_give_the_evaluators_numbers(trained, cohort, tmp_path, command):
+    run, outcome = trained
+    scans = [cohort / f"c0t2lge/{name}_LGE.nii.gz" for name in outcome.evaluation.patients]
+    assert command("predict", *scans, "--model", run.root, "--out", tmp_path)[0] == 0
+    _, output, errors = command("evaluate", tmp_path, cohort / "lgegt", "--json")
+    assert json.loads(output)["mean"] == pytest.approx(outcome.evaluation.cohort, rel=1e-6)
+    assert "patient1_LGE_manual" in errors
+
+
+def test_test_patients_never_reach_the_trainers(trained):
+    from lgeseg.components.transform import PreparedSplit
+
+    [prepared] = (trained[0].artifacts / "Transform/transformed_examples").iterdir()
+    splits = {path.name: PreparedSplit(f"{path}/*").patients for path in prepared.iterdir()}
+    assert splits == {"Split-adapt": ADAPT_ON, "Split-source": [*ADAPT_ON, "patient3"]}
+
+
+def test_no_voxel_reaches_the_statistics_and_no_name_the_model(trained):
+    run, outcome = trained
+    statistics = list(run.artifacts.glob("StatisticsGen/statistics/*/*/*"))
+    assert len(statistics) == 3 and max(path.stat().st_size for path in statistics) < 20_000
+    pushed = b"".join(path.read_bytes() for path in outcome.pushed.rglob("*") if path.is_file())
+    assert not [n for n in range(1, 6) if f"patient{n}".encode() in pushed]
+    assert str(run.root.parent).encode() not in pushed
+
+
+def test_an_unchanged_run_trains_and_pushes_nothing(copy, cohort, tiny):
+    before, pushed = checkpoints(copy), versions(copy.serving)
+    outcome, made = run_again(copy, cohort, tiny)
+    # There is a baseline now, so the model is evaluated against itself.
+    assert made <= {"Evaluator", "Packager", "Pusher", "RunReport"}
+    assert outcome.evaluation.baseline == outcome.evaluation.cohort
+    assert [outcome.pushed] == versions(copy.serving) == pushed and checkpoints(copy) == before
+
+
+def test_a_worse_model_is_not_pushed_and_starts_from_the_source(copy, cohort, tiny):
+    before, pushed = checkpoints(copy), versions(copy.serving)
+    config = changed(tiny, dice_floor=0, recipe={"adapt": {"steps": 0}})
+    outcome, made = run_again(copy, cohort, config)
+    assert not made & {"NiftiExampleGen", "Transform"} and checkpoints(copy) == before
+    np.testing.assert_equal(weights(copy, "LgeTrainer", tiny), weights(copy, "SourceTrainer", tiny))
+    assert outcome.pushed is None and versions(copy.serving) == pushed
+    assert "under the latest blessed model's" in outcome.evaluation.verdict(0)
+
+
+def test_a_moved_folder_predicts_and_retrains_only_a_relabelled_stage(copy, cohort, tiny, tmp_path):
+    moved = RunFolder(shutil.move(copy.root, tmp_path / "moved"))
+    phantom = make_phantom(4, Sequence.LGE)
+    assert Segmenter(moved.root).segment(phantom.image, phantom.spacing_mm).labels.any()
+
+    data = shutil.copytree(cohort, tmp_path / "phantom")
+    mask = nib.load(data / "lgegt/patient1_LGE_manual.nii.gz")
+    voxels = np.array(mask.dataobj)
+    voxels[..., 0] = 0
+    nib.Nifti1Image(voxels, None, mask.header).to_filename(mask.get_filename())
+    (data / "c0t2lge/patient5_LGE.nii.gz").rename(data / "c0t2lge/patient9_LGE.nii.gz")
+    (data / "lgegt/patient5_LGE_manual.nii.gz").rename(data / "lgegt/patient9_LGE_manual.nii.gz")
+    before = checkpoints(moved)
+    outcome, _ = run_again(moved, data, tiny)
+    assert len(checkpoints(moved).keys() - before.keys()) == 1 and outcome.evaluation.baseline
+    assert list(outcome.evaluation.patients) == ["patient3", "patient4", "patient9"]
+
+
+def test_masks_with_no_rv_are_scored_without_it_and_do_not_unteach_it(cohort, tiny, tmp_path):
+    data = shutil.copytree(cohort, tmp_path / "phantom")
+    rows = ["patient,sequence,image,mask,mask_values"]
+    for case in find_cohort([data], {}).cases:
+        values = "mscmrseg"
+        if case.sequence is Sequence.LGE:
+            mask, values = nib.load(case.mask), '"myo=200,lv=500"'
+            voxels = np.array(mask.dataobj)
+            nib.Nifti1Image(voxels * (voxels != 600), None, mask.header).to_filename(case.mask)
+        rows.append(f"{case.patient},{case.sequence},{case.image},{case.mask},{values}")
+    (data / "list.csv").write_text("\n".join(rows))
+    run = RunFolder(tmp_path / "run")
+    outcome, _ = run_again(run, data / "list.csv", tiny)
+    assert outcome.evaluation.cohort["dice/mean"] > 0.8
+    assert "dice/RV" not in outcome.evaluation.cohort
+    phantom = make_phantom(4, Sequence.LGE)
+    labels = Segmenter(run.root).segment(phantom.image, phantom.spacing_mm).labels
+    assert score(labels, phantom.labels, phantom.spacing_mm, [Label.RV])["dice/RV"] > 0.6
+
+
+def test_changed_code_reruns_what_depends_on_it(cohort, tiny, tmp_path, monkeypatch):
+    from lgeseg.pipeline import nodes, records
+    from lgeseg.pipeline.dag import build_pipeline
+
+    def cache_keys():
+        run = RunFolder(tmp_path)
+        pipeline = build_pipeline(plan, tiny, run, records.sqlite(run))
+        compiled = [node.pipeline_node for node in nodes.compile_run(pipeline, "id").nodes]
+        return {node.node_info.id: node.parameters for node in compiled}
+
+    plan, read = make_plan([cohort], ADAPT_ON, tiny), Path.read_bytes
+    before = cache_keys()
+    for file, expected in {
+        "nifti.py": {"NiftiExampleGen"},
+        "clahe.py": {"Transform", "SourceTrainer", "LgeTrainer"},
+        "losses.py": {"SourceTrainer", "LgeTrainer"},
+        "scores.py": {"Evaluator", "SourceEvaluator", "RunReport"},
+        "packager.py": {"Packager"},
+        "server.py": set(),
+    }.items():
+        monkeypatch.setattr(Path, "read_bytes", lambda p, f=file: read(p) + b"#" * (p.name == f))
+        assert {node for node, key in cache_keys().items() if key != before[node]} == expected
+
+
+def test_folds_share_a_source_and_push_their_ensemble(copy, cohort, tiny):
+    before = checkpoints(copy)
+    config = changed(tiny, folds=2, recipe={"adapt": {"steps": 25}})
+    outcome, made = run_again(copy, cohort, config)
+    assert {"LgeTrainer1", "LgeTrainer2", "Ensemble"} <= made
+    assert len(checkpoints(copy).keys() - before.keys()) == 2
+    [ensemble] = copy.artifacts.glob("Ensemble/model/*/Format-Serving/variables/*.data-*")
+    [single] = copy.artifacts.glob("LgeTrainer1/model/*/Format-Serving/variables/*.data-*")
+    assert ensemble.stat().st_size == pytest.approx(2 * single.stat().st_size, rel=0.05)
+    assert outcome.evaluation.cohort["dice/mean"] > 0.5
+    assert "Last Dice on held-out patients" in copy.report.read_text()
+
+
+def test_beams_worker_processes_give_the_same_records_and_scores(trained, cohort, tiny, tmp_path):
+    def records(run):
+        files = sorted(run.artifacts.glob("NiftiExampleGen/examples/*/*/*"))
+        return [gzip.decompress(path.read_bytes()) for path in files]
+
+    run = RunFolder(tmp_path, shared_checkpoints=trained[0].checkpoints)
+    workers = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
+    outcome, _ = run_again(run, cohort, changed(tiny, beam_args=workers))
+    assert records(run) == records(trained[0])
+    assert outcome.evaluation.cohort == pytest.approx(trained[1].evaluation.cohort, rel=1e-6)
+
+
+def test_a_failing_evaluator_quotes_no_voxels(copy, cohort, tiny, monkeypatch, caplog):
+    config = changed(tiny, recipe={"inference": {"slice_smoothing_mm": 1}})
+    monkeypatch.setattr(
+        "lgeseg.models.export.limits", SimpleNamespace(**vars(limits) | {"MAX_SLICES": 2})
+    )
+    with pytest.raises(PipelineError, match="Fail to call signature") as failed:
+        run_again(copy, cohort, config)
+    shown = caplog.text + "".join(traceback.format_exception(failed.value))
+    assert "<data>" in shown and "image has the wrong size" in shown and "\\x00" not in shown
+
+
+def test_ctrl_c_inside_beam_is_no_failure(cohort, tiny, tmp_path, monkeypatch):
+    from lgeseg.cohorts.case import Case
+    from lgeseg.pipeline.local import run_locally
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    plan, run = make_plan([cohort], ADAPT_ON, tiny), RunFolder(tmp_path / "run")
+    monkeypatch.setattr(Case, "read", interrupt)
+    with run.claimed(), pytest.raises(KeyboardInterrupt):
+        run_locally(plan, tiny, run)
+
+
+def test_an_anomaly_stops_the_run(cohort, tiny, tmp_path, monkeypatch):
+    from lgeseg.pipeline import dag
+
+    schema = dag.schema_text().replace('"T2"', '"T1"')
+    monkeypatch.setattr(dag, "schema_text", lambda: schema)
+    with pytest.raises(InputError, match=r"source, sequence: .*T2"):
+        run_again(RunFolder(tmp_path), cohort, tiny)
+    assert not (tmp_path / "artifacts/Transform").exists()
+
+
+def test_a_model_that_fails_in_a_session_is_not_packaged(trained, tmp_path):
+    from lgeseg.components.packager import _phantom_request, try_in_session
+
+    broken = shutil.copytree(trained[1].pushed, tmp_path / "1")
+    (broken / "variables/variables.index").write_bytes(b"")
+    with pytest.raises(LgesegError, match="not pushed"):
+        try_in_session(broken, _phantom_request())
+
+
+def test_the_train_command_rejects_an_untrained_model(cohort, tmp_path):
+    (tmp_path / "a.toml").write_text(TINY.replace("= 150", "= 1").replace("= 250", "= 1"))
+    run = RunFolder(tmp_path / "run")
+    arguments = ("train", cohort, "--out", run.root, "--config", tmp_path / "a.toml")
+    with run.claimed():
+        refused = lgeseg(*arguments)
+    assert refused.returncode == 2 and "Another run is using" in refused.stderr
+
+    done = lgeseg(*arguments)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "Not blessed, so not pushed" in done.stdout and "Next: " in done.stdout
+    assert "tensorflow" not in done.stdout.lower() and not versions(run.serving)
+    # A volume in the log would make a line of megabytes.
+    assert 0 < max(map(len, run.log.read_bytes().splitlines())) < 5000
+
+
+def test_train_needs_a_test_patient_before_it_starts(cohort, tmp_path, command):
+    everyone = ",".join(f"patient{n}" for n in range(1, 6))
+    status, _, errors = command("train", cohort, "--out", tmp_path / "a", "--adapt-on", everyone)
+    assert status == 2 and "no labelled LGE patient is left" in errors
+    assert not (tmp_path / "a").exists()
