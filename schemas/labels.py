@@ -128,6 +128,13 @@ class MaskValues(BaseModel):
             for label, own in given.items()
         }
 
+    def including(self, finding: Label) -> Self:
+        """These values, with one that is free for a finding that another file marks."""
+        if finding in self.labelled:
+            return self
+        free = max(value for own in self.labelled.values() for value in own) + 1
+        return self.model_validate(self.model_dump() | {finding.name.lower(): [free]})
+
     @property
     def table(self) -> list[int]:
         """The value to write for background and each structure; 0 for one that has none."""

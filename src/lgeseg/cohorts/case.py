@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lgeseg.imaging import masks, nifti
-from lgeseg.imaging.volume import align
+from lgeseg.imaging import nifti
+from lgeseg.imaging.inputs import ScanSource, read_labels, read_scan
+from lgeseg.imaging.mask_files import UnknownValuesError
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
 from lgeseg.schemas.labels import Labels, MaskValues
@@ -16,7 +17,7 @@ from lgeseg.schemas.sequence import Sequence
 class Case:
     patient: str
     sequence: Sequence | None
-    image: Path
+    image: Path | ScanSource
     mask: Path | None
     mask_values: MaskValues | None = None
     split: Split | None = None
@@ -27,15 +28,14 @@ class Case:
     def read(self) -> tuple[nifti.NiftiVolume, Labels, MaskValues]:
         """The scan, its labels on the same grid, and the values that they were read with."""
         assert self.mask
-        scan = nifti.read_scan(self.image)
-        voxels = masks.whole_numbers(align(nifti.read_volume(self.mask), scan), str(self.mask))
-        values = self.mask_values or masks.evident_values(voxels)
-        if values is None:
+        scan = read_scan(self.image)
+        try:
+            return scan, *read_labels(self.mask, scan, self.mask_values)
+        except UnknownValuesError:
             raise InputError(
                 f"Nothing says which structure each mask value marks in {self.dataset}. "
                 + self.how_to_set("mask_values = { myo = [1], lv = [2], rv = [3] }")
-            )
-        return scan, masks.to_labels(voxels, values, str(self.mask)), values
+            ) from None
 
     def how_to_set(self, example: str) -> str:
         return f'Set it in the --config file, for example:\n  [data."{self.dataset}"]\n  {example}'

@@ -39,7 +39,8 @@ def find_in_nnunet(folder: Path) -> Found:
             if part == "Tr" and name not in masks:
                 found.problems.append(f"{image} has no mask.")
             sequence = named_sequence(str(channels[0]))
-            found.cases.append(Case(name, sequence, image, masks.get(name), values))
+            case = Case(name, sequence, image, masks.get(name), values, test_only=part == "Ts")
+            found.cases.append(case)
         found.problems += [f"{masks[name]} has no scan." for name in masks if name not in images]
     return found
 

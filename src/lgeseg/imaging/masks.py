@@ -39,6 +39,13 @@ def evident_values(voxels: NDArray[Any]) -> MaskValues | None:
     return None
 
 
+def values_in(voxels: NDArray[Any], given: MaskValues | None) -> MaskValues | None:
+    """MyoPS extends MS-CMRSeg's values, so its own are welcome wherever those are expected."""
+    if given in (None, MSCMRSEG):
+        return evident_values(voxels) or given
+    return given
+
+
 def to_labels(voxels: NDArray[Any], values: MaskValues, name: str) -> Labels:
     """Each voxel's innermost label."""
     labels = np.zeros(voxels.shape, np.uint8)

@@ -48,20 +48,23 @@ def stem(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix)]
 
 
-def read_scan(path: Path) -> NiftiVolume:
+def read_scan(path: Path | nib.Nifti1Image) -> NiftiVolume:
     volume = read_volume(path)
     return replace(volume, voxels=as_image(volume.voxels, volume.name))
 
 
-def read_volume(path: Path) -> NiftiVolume:
+def read_volume(source: Path | nib.Nifti1Image) -> NiftiVolume:
     """Any 3D NIfTI file, with its voxels scaled but in their own type."""
+    path = source if isinstance(source, Path) else Path(source.get_filename() or "the image")
     with _reading(path):
-        image = nib.load(path, mmap=False)
+        image = nib.load(path, mmap=False) if isinstance(source, Path) else source
         if not isinstance(image, nib.Nifti1Image):
             raise InputError(f"{path} is not a NIfTI file.")
         # nibabel replaces a spacing of 0 by 1, so the spacing comes from the header as stored.
-        with nib.openers.ImageOpener(str(path)) as file:
-            stored = type(image.header).from_fileobj(file, check=False)
+        stored = image.header
+        if isinstance(source, Path):
+            with nib.openers.ImageOpener(str(path)) as file:
+                stored = type(image.header).from_fileobj(file, check=False)
         if any(length != 1 for length in image.shape[3:]):
             raise InputError(
                 f"{path} has {len(image.shape)} axes, {image.shape}, like a cine. "

@@ -1,7 +1,7 @@
 """A volume with its geometry. Past this point, axes are slices, rows, columns and units are mm."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Volume:
     # False where the affine is a placeholder that gives the axes' directions at most.
     placed: bool
     name: str
+    # Such as MR, where the file says.
+    modality: str | None = field(default=None, kw_only=True)
 
     def describe_grid(self) -> str:
         size = " x ".join(map(str, self.voxels.shape))
