@@ -15,6 +15,7 @@ from lgeseg.models.training import hardware
 from lgeseg.models.training.loop import Job, train
 from lgeseg.models.training.losses import segmentation_loss
 from lgeseg.models.training.patches import Prepared, patch_batches
+from lgeseg.schemas.labels import Label
 from lgeseg.schemas.progress import LOGGER
 from lgeseg.schemas.recipe import Recipe
 from lgeseg.schemas.sequence import Sequence
@@ -29,8 +30,8 @@ def _pools() -> list[tuple[tf.data.Dataset, float]]:
     phantom, settings = make_phantom(1, Sequence.LGE), _RECIPE.preprocessing
     spacing = tf.constant(phantom.spacing_mm)
     image = prepare_image(tf.constant(phantom.image), spacing, settings)
-    shares = prepare_labels(tf.constant(phantom.labels), spacing, settings)
-    volume = Prepared(image, shares, tf.ones(3, tf.bool), spacing[0])
+    shares = prepare_labels(tf.constant(phantom.nested), spacing, settings)
+    volume = Prepared(image, shares, tf.ones(len(Label), tf.bool), spacing[0])
     return [(tf.data.Dataset.from_tensors(volume), 1.0)]
 
 

@@ -1,6 +1,7 @@
 """What the Evaluator is asked, and how its answer is read."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 import tensorflow_model_analysis as tfma
@@ -12,40 +13,31 @@ from lgeseg.components.metrics import SegmentationScore
 from lgeseg.imaging.folders import natural_order
 from lgeseg.models.export import RECORDS_SIGNATURE
 from lgeseg.schemas import features
-from lgeseg.schemas.evaluation import MEAN_DICE, Evaluation, Scores
+from lgeseg.schemas.evaluation import Scored, Scores
 
-_BASELINE = "baseline"
-# Two runs of one model may differ by a rounding error, which is not "worse".
-_ROUNDING = 1e-6
+_CANDIDATE, _BASELINE = "candidate", "baseline"
 
 
-def eval_config(dice_floor: float | None) -> config_pb2.EvalConfig:
-    """Blesses a model whose cohort mean Dice reaches the floor, and the baseline's if it has one.
-
-    Without a floor, the model is only scored.
-    """
-    threshold = config_pb2.MetricThreshold(
-        value_threshold=config_pb2.GenericValueThreshold(lower_bound={"value": dice_floor or 0}),
-        change_threshold=config_pb2.GenericChangeThreshold(
-            direction=config_pb2.MetricDirection.HIGHER_IS_BETTER, absolute={"value": -_ROUNDING}
-        ),
-    )
-    gate = config_pb2.PerSliceMetricThreshold(
-        slicing_specs=[config_pb2.SlicingSpec()], threshold=threshold
-    )
+def eval_config() -> config_pb2.EvalConfig:
+    """Scores the model, and the baseline if it is given one, for the cohort and each patient."""
     code = code_digest("analysis/scores", "components/metrics")
     metrics = [
         config_pb2.MetricConfig(
             module=SegmentationScore.__module__,
             class_name=SegmentationScore.__name__,
             config=json.dumps({"name": name, "code": code}),
-            per_slice_thresholds=[gate] if name == MEAN_DICE and dice_floor is not None else [],
         )
         for name in scores.NAMES
     ]
     return config_pb2.EvalConfig(
         model_specs=[
-            config_pb2.ModelSpec(model_type="tf_generic", signature_name=RECORDS_SIGNATURE)
+            config_pb2.ModelSpec(
+                name=name,
+                is_baseline=name == _BASELINE,
+                model_type="tf_generic",
+                signature_name=RECORDS_SIGNATURE,
+            )
+            for name in (_CANDIDATE, _BASELINE)
         ],
         metrics_specs=[config_pb2.MetricsSpec(metrics=metrics)],
         slicing_specs=[
@@ -56,7 +48,8 @@ def eval_config(dice_floor: float | None) -> config_pb2.EvalConfig:
     )
 
 
-def read_evaluation(folder: Path) -> Evaluation:
+def read_scores(folder: Path, without: Collection[str] = ()) -> tuple[Scored, Scored]:
+    """The model's and the baseline's, less those of the regions named."""
     candidate: dict[tuple[str, ...], Scores] = {}
     baseline: dict[tuple[str, ...], Scores] = {}
     for sliced in tfma.load_metrics(str(folder)):
@@ -66,15 +59,16 @@ def read_evaluation(folder: Path) -> Evaluation:
             for text in (key.column, key.bytes_value.decode())
         )
         for metric in sliced.metric_keys_and_values:
-            if not metric.key.is_diff:
+            if not metric.key.is_diff and metric.key.name.partition("/")[2] not in without:
                 model = baseline if metric.key.model_name == _BASELINE else candidate
                 model.setdefault(where, {})[metric.key.name] = metric.value.double_value.value
-    patients = sorted((w[1] for w in candidate if w[:1] == (features.PATIENT,)), key=natural_order)
-    return Evaluation(
-        cohort=candidate[()],
-        unseen=candidate.get((features.EXPOSURE, features.Exposure.UNSEEN), {}),
-        patients={patient: candidate[features.PATIENT, patient] for patient in patients},
-        baseline=baseline.get((), {}),
-        blessed=any(folder.glob("validations*"))
-        and tfma.load_validation_result(str(folder)).validation_ok,
+    return _scored(candidate), _scored(baseline)
+
+
+def _scored(slices: dict[tuple[str, ...], Scores]) -> Scored:
+    patients = sorted((w[1] for w in slices if w[:1] == (features.PATIENT,)), key=natural_order)
+    return Scored(
+        cohort=slices.get((), {}),
+        unseen=slices.get((features.EXPOSURE, features.Exposure.UNSEEN), {}),
+        patients={patient: slices[features.PATIENT, patient] for patient in patients},
     )

@@ -18,18 +18,19 @@ from tfx.types.standard_artifacts import Examples
 from lgeseg.cohorts.case import Case
 from lgeseg.cohorts.plan import Plan
 from lgeseg.schemas import features
-from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Exposure, Split
-from lgeseg.schemas.labels import STRUCTURES
+from lgeseg.schemas.labels import Label
 from lgeseg.schemas.progress import Progress
 
 # Level 1 is five times as fast as gzip's default on these records.
 _COMPRESSION = tf.io.TFRecordOptions("GZIP", compression_level=1)
+_Work = tuple[Case, Exposure, int, Path]
 
 
 @component(use_beam=True)
 def NiftiExampleGen(
     plan: Parameter[str],
+    folds: Parameter[int],
     code: Parameter[str],
     examples: OutputArtifact[Examples],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
@@ -37,29 +38,30 @@ def NiftiExampleGen(
     """`plan` is a `Plan` as JSON. Its digests, and `code`, tell the cache when to run again."""
     cohort = Plan.model_validate_json(plan)
     seen = {*cohort.patients(Split.SOURCE), *cohort.patients(Split.ADAPT)}
-    examples.split_names = artifact_utils.encode_split_names([split.value for split in Split])
+    seen |= cohort.seen_by(cohort.start.card) if cohort.start else set()
+    fold_of = cohort.scoring_folds(folds)
+    examples.split_names = artifact_utils.encode_split_names([s.value for s in cohort.splits])
     # A file a volume: workers need no shuffle, so none holds more than one volume in memory.
-    work: list[tuple[Case, Exposure, Path]] = []
-    for split in Split:
-        if not (cases := cohort.cases(split)):
-            raise InputError(f"The {split} split is empty.")
+    work: list[_Work] = []
+    for split in cohort.splits:
         folder = Path(artifact_utils.get_split_uri([examples], split.value))
         folder.mkdir(parents=True, exist_ok=True)
-        for index, case in enumerate(cases):
+        for index, case in enumerate(cohort.cases(split)):
             exposure = Exposure.SEEN if case.patient in seen else Exposure.UNSEEN
-            work.append((case, exposure, folder / f"data_tfrecord-{index:05d}.gz"))
+            fold = fold_of.get(case.patient, -1)
+            work.append((case, exposure, fold, folder / f"data_tfrecord-{index:05d}.gz"))
     with beam_pipeline as pipeline:
         _ = pipeline | beam.Create(enumerate(work, 1)) | beam.Map(_write, total=len(work))
 
 
-def _write(item: tuple[int, tuple[Case, Exposure, Path]], total: int) -> None:
-    number, (case, exposure, path) = item
+def _write(item: tuple[int, _Work], total: int) -> None:
+    number, (case, exposure, fold, path) = item
     with tf.io.TFRecordWriter(str(path), _COMPRESSION) as writer:
-        writer.write(to_example(case, exposure).SerializeToString(deterministic=True))
+        writer.write(to_example(case, exposure, fold).SerializeToString(deterministic=True))
     Progress(done=number, total=total).report()
 
 
-def to_example(case: Case, exposure: Exposure) -> tf.train.Example:
+def to_example(case: Case, exposure: Exposure, fold: int) -> tf.train.Example:
     scan, labels, values = case.read()
     example = tf.train.Example()
     feature = example.features.feature
@@ -73,9 +75,8 @@ def to_example(case: Case, exposure: Exposure) -> tf.train.Example:
     feature[features.IMAGE].bytes_list.value.append(_serialised(scan.voxels))
     feature[features.MASK].bytes_list.value.append(_serialised(labels))
     feature[features.SPACING].float_list.value.extend(scan.spacing_mm)
-    feature[features.LABELLED].int64_list.value.extend(
-        int(s in values.labelled) for s in STRUCTURES
-    )
+    feature[features.LABELLED].int64_list.value.extend(int(s in values.labelled) for s in Label)
+    feature[features.FOLD].int64_list.value.append(fold)
     return example
 
 

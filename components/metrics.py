@@ -1,4 +1,4 @@
-"""Dice, Jaccard, HD, HD95 and ASD as a TFMA metric, computed by `analysis.scores`."""
+"""Dice, Jaccard, HD, HD95, ASD and the scores of scar as a TFMA metric, computed by `analysis.scores`."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -13,7 +13,7 @@ from tensorflow_model_analysis.metrics import metric_types
 from lgeseg.analysis import scores
 from lgeseg.schemas import features
 from lgeseg.schemas.evaluation import Scores
-from lgeseg.schemas.labels import STRUCTURES, Labels
+from lgeseg.schemas.labels import Label, Labels
 
 type Means = dict[metric_types.MetricKey, float]
 
@@ -65,7 +65,7 @@ class _ScoreScan(metric_types.Preprocessor):
             _labels(predicted[self._model] if self._model else predicted),
             _labels(record[features.MASK]),
             tuple(record[features.SPACING].tolist()),
-            [s for s, flag in zip(STRUCTURES, record[features.LABELLED], strict=True) if flag],
+            [s for s, flag in zip(Label, record[features.LABELLED], strict=True) if flag],
         )
 
 

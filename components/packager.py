@@ -7,11 +7,11 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
-from tfx.types.standard_artifacts import Model, ModelEvaluation
+from tfx.types.standard_artifacts import Model, ModelBlessing
 from tfx.utils import path_utils
 
 from lgeseg.cohorts.phantom import make_phantom
-from lgeseg.components.evaluation import read_evaluation
+from lgeseg.components.blessing import read_evaluation
 from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.model_card import MODEL_NAME, SIGNATURE, WARM_UP_PATH, ModelCard
 from lgeseg.schemas.sequence import Sequence
@@ -21,13 +21,14 @@ from lgeseg.schemas.sequence import Sequence
 def Packager(
     code: Parameter[str],
     model: InputArtifact[Model],
-    evaluation: InputArtifact[ModelEvaluation],
+    blessing: InputArtifact[ModelBlessing],
     packaged: OutputArtifact[Model],
 ) -> None:
     folder = Path(path_utils.serving_model_dir(packaged.uri))
     trained = path_utils.serving_model_dir(model.uri)
-    shutil.copytree(trained, folder, ignore=shutil.ignore_patterns("*.h5"), dirs_exist_ok=True)
-    scores = read_evaluation(Path(evaluation.uri)).cohort
+    shutil.copytree(trained, folder, dirs_exist_ok=True)
+    result = read_evaluation(blessing.uri)
+    scores = {} if result.in_sample else result.cohort
     ModelCard.read(folder).model_copy(update={"scores": scores}).write(folder)
 
     request = _phantom_request()

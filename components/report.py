@@ -7,18 +7,18 @@ import tensorflow as tf
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types import Artifact
-from tfx.types.standard_artifacts import Model, ModelEvaluation, ModelRun
+from tfx.types.standard_artifacts import Model, ModelBlessing, ModelRun
 from tfx.utils import path_utils
 
 from lgeseg.cohorts.plan import Plan
-from lgeseg.components.evaluation import read_evaluation
-from lgeseg.imaging.folders import natural_order
+from lgeseg.components.blessing import read_evaluation
 from lgeseg.imaging.volume import Volume
+from lgeseg.models.export import RECORDS_SIGNATURE
 from lgeseg.reports.run_report import run_report
+from lgeseg.schemas import features
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.history import HISTORY_FILE, History
 from lgeseg.schemas.labels import Labels
-from lgeseg.schemas.model_card import SIGNATURE
 
 REPORT_FILE = "report.html"
 
@@ -33,19 +33,27 @@ def RunReport(
     config: Parameter[str],
     code: Parameter[str],
     model: InputArtifact[Model],
-    evaluation: InputArtifact[ModelEvaluation],
-    source_evaluation: InputArtifact[ModelEvaluation],
-    source_run: InputArtifact[ModelRun],
-    lge_runs: InputArtifact[list[ModelRun]],
+    blessing: InputArtifact[ModelBlessing],
+    trainer_runs: InputArtifact[list[ModelRun]],
     report: OutputArtifact[Report],
 ) -> None:
     loaded = tf.saved_model.load(path_utils.serving_model_dir(model.uri))
 
-    def segment(scan: Volume) -> Labels:
-        inputs = {"image": tf.constant(scan.voxels), "spacing": tf.constant(scan.spacing_mm)}
-        return np.asarray(loaded.signatures[SIGNATURE](**inputs)["labels"])
+    cohort, settings = Plan.model_validate_json(plan), Config.model_validate_json(config)
+    folds = cohort.scoring_folds(settings.folds)
 
-    runs = [source_run, *sorted(lge_runs, key=lambda run: natural_order(run.uri))]
+    def segment(scan: Volume, patient: str) -> Labels:
+        """As the Evaluator did."""
+        record = {
+            features.IMAGE: tf.io.serialize_tensor(scan.voxels)[None],
+            features.SPACING: tf.constant(scan.spacing_mm),
+            features.FOLD: tf.constant([folds.get(patient, -1)], tf.int64),
+        }
+        batch = {name: value[None] for name, value in record.items()}
+        [labels] = loaded.signatures[RECORDS_SIGNATURE](**batch)["labels"]
+        return np.asarray(tf.io.parse_tensor(labels, tf.uint8))
+
+    runs = sorted(trainer_runs, key=lambda run: run.id)
     # An artifact lies in <node>/<output>/<execution>.
     histories = {
         Path(run.uri).parts[-3]: History.model_validate_json(
@@ -54,11 +62,10 @@ def RunReport(
         for run in runs
     }
     page = run_report(
-        read_evaluation(Path(evaluation.uri)),
-        read_evaluation(Path(source_evaluation.uri)).cohort,
+        read_evaluation(blessing.uri),
         histories,
-        Plan.model_validate_json(plan),
-        Config.model_validate_json(config),
+        cohort,
+        settings,
         segment,
     )
     Path(report.uri, REPORT_FILE).write_bytes(page)

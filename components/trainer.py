@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 from pydantic import BaseModel
 from tfx.components.trainer.fn_args_utils import FnArgs
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
@@ -13,23 +14,25 @@ from tfx.utils import path_utils
 
 from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.components.transform import PreparedSplit, serving_transform
+from lgeseg.imaging.folders import natural_order
 from lgeseg.models import export
 from lgeseg.models.networks import build_network
 from lgeseg.models.training import hardware
-from lgeseg.models.training.agreement import with_guesses
-from lgeseg.models.training.checkpoint import Arrays
+from lgeseg.models.training.agreement import with_pseudo_labels
 from lgeseg.models.training.loop import Job, train
-from lgeseg.schemas.labels import MaskValues
+from lgeseg.models.weights import Arrays, read_weights
+from lgeseg.schemas.labels import STRUCTURES
 from lgeseg.schemas.model_card import ModelCard
 from lgeseg.schemas.progress import Progress
-from lgeseg.schemas.recipe import Recipe
+from lgeseg.schemas.recipe import Recipe, Stage
 
 # A stage that stops on validation Dice, but has no folds, holds out one patient in this many.
 _DEFAULT_FOLDS = 5
-# The weights depend on these only in such a stage, or one that guesses unlabelled structures.
+# The weights depend on these only in such a stage, or one with pseudo-labels.
 _INFERENCE_CODE = (
     "models/export",
     "models/inference/connected_components",
+    "models/inference/findings",
     "models/inference/localisation",
     "models/inference/segmentation",
     "models/training/agreement",
@@ -41,10 +44,13 @@ class TrainerSettings(BaseModel):
 
     recipe: Recipe
     seed: int
-    mask_values: MaskValues
+    # What the exported model will say of itself, but for its fingerprint.
+    card: ModelCard
+    stage: Stage
     checkpoints: Path
     fold: int = 0
     folds: int = 1
+    scored_by_folds: bool = False
     code: str
 
     def as_config(self) -> dict[str, Any]:
@@ -60,24 +66,25 @@ def run_fn(args: FnArgs) -> None:
     settings = TrainerSettings(**args.custom_config)
     recipe = settings.recipe
     own, *rehearsed = (PreparedSplit(pattern) for pattern in args.train_files)
-    stage = recipe.adapt if args.base_model else recipe.source
-    start = export.load_weights(Path(args.base_model), recipe) if args.base_model else None
+    stage = settings.stage
+    start = _weights(Path(args.base_model), settings) if args.base_model else None
 
     folds = settings.folds if settings.folds > 1 else _DEFAULT_FOLDS if stage.patience else 0
     held_out = own.patients[settings.fold :: folds] if folds else []
     rehearsal = recipe.rehearsal if rehearsed else 0.0
     volumes = own.volumes(set(own.patients) - set(held_out))
-    if guessing := bool(start and not own.labels_all):
-        volumes = with_guesses(volumes, build_network(recipe.network, start), recipe)
+    if pseudo_labelled := bool(start and not own.labels_all):
+        known = (*STRUCTURES, *ModelCard.read(Path(args.base_model)).findings)
+        volumes = with_pseudo_labels(volumes, build_network(recipe.network, start), known, recipe)
     pools = [(volumes, 1 - rehearsal)]
     pools += [(split.volumes(split.patients), rehearsal) for split in rehearsed if rehearsal]
 
     # Checkpoints are named by all that the weights depend on. A killed run finds its own, and a
     # change to other scans or to another stage trains nothing again.
-    segments = guessing or stage.patience
-    unused = {"source", "adapt"} if segments else {"source", "adapt", "inference"}
+    segments = pseudo_labelled or stage.patience
+    unused = {"source", "adapt", "fine_tune", "rehearsal"} | (set() if segments else {"inference"})
     identity = digest(
-        recipe.model_dump_json(exclude=unused | {"rehearsal"}),
+        recipe.model_dump_json(exclude=unused),
         stage.model_dump_json(),
         repr((settings.seed, settings.fold, folds, rehearsal, hardware.precision())),
         trainer_code(without=() if segments else _INFERENCE_CODE),
@@ -98,7 +105,6 @@ def run_fn(args: FnArgs) -> None:
     )
     Progress(note="exporting").report()
     _export(Path(args.serving_model_dir), [weights], args.transform_graph_path, settings)
-    export.save_weights(Path(args.serving_model_dir), weights, recipe)
 
 
 @component
@@ -110,23 +116,29 @@ def Ensemble(
 ) -> None:
     """One model that averages the probabilities of all the folds' networks."""
     parsed = TrainerSettings.model_validate_json(settings)
-    folders = (Path(path_utils.serving_model_dir(fold.uri)) for fold in folds)
-    members = sorted((export.load_weights(f, parsed.recipe) for f in folders), key=_weights_digest)
+    folders = sorted((path_utils.serving_model_dir(fold.uri) for fold in folds), key=natural_order)
+    members = [_weights(Path(folder), parsed) for folder in folders]
     _export(Path(path_utils.serving_model_dir(model.uri)), members, transform_graph.uri, parsed)
 
 
 def _export(
     folder: Path, members: Sequence[Arrays], transform_graph: str, settings: TrainerSettings
 ) -> None:
+    described = settings.model_dump_json(include={"card", "code"})
+    fingerprint = digest(described, *map(_weights_digest, members))
     export.export(
-        folder, members, *serving_transform(transform_graph), settings.recipe, settings.mask_values
+        folder,
+        members,
+        *serving_transform(transform_graph),
+        settings.recipe,
+        settings.card.model_copy(update={"fingerprint": fingerprint}),
+        by_folds=settings.scored_by_folds,
     )
-    described = settings.model_dump_json(include={"recipe", "mask_values", "code"})
-    ModelCard(
-        fingerprint=digest(described, *map(_weights_digest, members)),
-        recipe=settings.recipe.model_dump(mode="json"),
-        mask_values=settings.mask_values,
-    ).write(folder)
+
+
+def _weights(model: Path, settings: TrainerSettings) -> Arrays:
+    keras.utils.set_random_seed(settings.seed)  # for the outputs that the model may lack
+    return read_weights(model, like=build_network(settings.recipe.network).get_weights())
 
 
 def _weights_digest(weights: Arrays) -> str:

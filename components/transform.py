@@ -13,15 +13,17 @@ from lgeseg.models.export import Prepare
 from lgeseg.models.preprocessing import prepare_image, prepare_labels
 from lgeseg.models.training.patches import Prepared
 from lgeseg.schemas import features
-from lgeseg.schemas.labels import STRUCTURES
+from lgeseg.schemas.labels import FINDINGS, Label
 from lgeseg.schemas.recipe import Preprocessing
+from lgeseg.schemas.sequence import Sequence
 
 _PREPARED_FEATURES = {
     features.PREPARED_IMAGE: tf.io.FixedLenFeature([], tf.string),
     features.PREPARED_SHARES: tf.io.FixedLenFeature([], tf.string),
-    features.LABELLED: tf.io.FixedLenFeature([len(STRUCTURES)], tf.int64),
+    features.LABELLED: tf.io.FixedLenFeature([len(Label)], tf.int64),
     features.SPACING: tf.io.FixedLenFeature([3], tf.float32),
     features.PATIENT: tf.io.FixedLenFeature([], tf.string),
+    features.SEQUENCE: tf.io.FixedLenFeature([], tf.string),
 }
 
 
@@ -42,7 +44,7 @@ def preprocessing_fn(
     return {
         features.PREPARED_IMAGE: each(features.IMAGE, tf.float32, prepare_image),
         features.PREPARED_SHARES: each(features.MASK, tf.uint8, prepare_labels),
-        **{name: inputs[name] for name in (features.LABELLED, features.SPACING, features.PATIENT)},
+        **{name: inputs[name] for name in _PREPARED_FEATURES if name in inputs},
     }
 
 
@@ -86,10 +88,14 @@ def _prepared(compressed: tf.Tensor) -> Prepared:
         tf.io.decode_compressed(compressed, "ZLIB"), _PREPARED_FEATURES
     )
     shares = tf.io.parse_tensor(parsed[features.PREPARED_SHARES], tf.uint8)
+    # Without contrast, no wall shows scar. So cine teaches what is not scar, and what paint is.
+    shows_none = (parsed[features.SEQUENCE] == Sequence.BSSFP.value) & [
+        x in FINDINGS for x in Label
+    ]
     return Prepared(
         image=_image(parsed[features.PREPARED_IMAGE]),
-        shares=tf.ensure_shape(shares, [None, None, None, len(STRUCTURES)]),
-        labelled=parsed[features.LABELLED] > 0,
+        shares=tf.ensure_shape(shares, [None, None, None, len(Label)]),
+        labelled=(parsed[features.LABELLED] > 0) | shows_none,
         slice_mm=parsed[features.SPACING][0],
     )
 

@@ -47,4 +47,5 @@ class Request(BaseModel):
     run_folder: str
     recipe: str = "default"
     adapt_on: str = ""
+    start: str = ""
     config: str = ""

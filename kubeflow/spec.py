@@ -27,13 +27,19 @@ def check_data(
     data: list,  # type: ignore[type-arg]
     recipe: str,
     adapt_on: str,
+    start: str,
     config: str,
     folds: int,
 ) -> None:
     from lgeseg.kubeflow import settings, tasks
 
     request = settings.Request(
-        data=data, run_folder=run_folder, recipe=recipe, adapt_on=adapt_on, config=config
+        data=data,
+        run_folder=run_folder,
+        recipe=recipe,
+        adapt_on=adapt_on,
+        start=start,
+        config=config,
     )
     tasks.check(run_id, request, folds, mysql)
 
@@ -58,7 +64,11 @@ def compile_spec(defaults: Request, folds: int | None, cluster: Cluster, out: Pa
     if cluster.mysql:
         MySql.parse(cluster.mysql)
     run = RunFolder(Path(MOUNT))
-    nodes = build_pipeline(Plan(), settings, run, records.sqlite(run)).components
+    nodes = [
+        one.id for one in build_pipeline(Plan(), settings, run, records.sqlite(run)).components
+    ]
+    # The data decide which of the two a run needs. The other's task does nothing.
+    nodes.insert(nodes.index("SourceTrainer"), "StartingModel")
     check, node, finish = (
         dsl.component(function, base_image=cluster.image, install_kfp_package=False)
         for function in (check_data, tfx_node, publish)
@@ -70,6 +80,7 @@ def compile_spec(defaults: Request, folds: int | None, cluster: Cluster, out: Pa
         run_folder: str = defaults.run_folder,
         recipe: str = defaults.recipe,
         adapt_on: str = defaults.adapt_on,
+        start: str = defaults.start,
         config: str = defaults.config,
     ) -> None:
         shared = {
@@ -82,12 +93,13 @@ def compile_spec(defaults: Request, folds: int | None, cluster: Cluster, out: Pa
             data=data,
             recipe=recipe,
             adapt_on=adapt_on,
+            start=start,
             config=config,
             folds=settings.folds,
         )
         # In series: SQLite and a ReadWriteOnce volume each take one pod at a time.
         last = _placed(first, "CheckData", cluster)
-        for tfx_id in (one.id for one in nodes):
+        for tfx_id in nodes:
             last = _placed(node(**shared, node=tfx_id).after(last), tfx_id, cluster)
             last.set_retry(_RETRIES)
             if "Trainer" in tfx_id and cluster.gpus:

@@ -11,11 +11,12 @@ from kfp import dsl
 from ml_metadata.proto.metadata_store_pb2 import ConnectionConfig
 from pydantic import BaseModel
 
-from lgeseg.cohorts.plan import Plan, make_plan
+from lgeseg.cohorts.plan import Plan
 from lgeseg.cohorts.split import patient_names
 from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, MySql, Request
 from lgeseg.pipeline import nodes, records, results
 from lgeseg.pipeline.dag import build_pipeline
+from lgeseg.pipeline.planning import READY, plan_run
 from lgeseg.pipeline.redaction import without_voxels
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config, parse_config
@@ -38,7 +39,8 @@ def check(run_id: str, request: Request, folds: int, mysql: str) -> None:
                 request.recipe, request.config, "The config parameter", folds=folds
             )
             data = [Path(MOUNT, source) for source in request.data]
-            plan = make_plan(data, patient_names(request.adapt_on), config)
+            start = request.start if request.start in ("", READY) else Path(MOUNT, request.start)
+            plan, config = plan_run(data, patient_names(request.adapt_on), config, start)
             plan.require_trainable()
             records.follow_move(_connection(run, mysql), run)
             path.parent.mkdir(exist_ok=True)
@@ -61,7 +63,7 @@ def publish(run_id: str, run_folder: str, mysql: str, scores: dsl.Metrics, repor
         Path(report.path).write_bytes(run.report.read_bytes())
     for name, value in outcome.evaluation.cohort.items():
         scores.log_metric(name, value)
-    verdict = outcome.evaluation.verdict(planned.config.dice_floor)
+    verdict = outcome.evaluation.verdict
     print(verdict)
     return verdict
 

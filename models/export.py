@@ -1,20 +1,22 @@
 """The whole method as one SavedModel in stock ops: raw voxels in, cleaned labels out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import tensorflow as tf
 
-from lgeseg.models.inference.segmentation import segment
+from lgeseg.models.inference.segmentation import Segmentation, segment
+from lgeseg.models.inference.window import Logits
 from lgeseg.models.networks import build_network
-from lgeseg.models.training.checkpoint import Arrays
+from lgeseg.models.weights import Arrays
 from lgeseg.schemas import features, limits
-from lgeseg.schemas.labels import MaskValues
-from lgeseg.schemas.model_card import SIGNATURE
+from lgeseg.schemas.labels import STRUCTURES, Label
+from lgeseg.schemas.model_card import CARD_SIGNATURE, SIGNATURE, ModelCard
 from lgeseg.schemas.recipe import Recipe
 
 RECORDS_SIGNATURE = "segment_records"
-_WEIGHTS_FILE = "network.weights.h5"
+_WRONG_SIZE = f"image has the wrong size: {limits.SIZE_RULE}"
 
 # From an image and its spacing to the prepared image.
 type Prepare = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -26,62 +28,103 @@ def export(
     prepare: Prepare,
     needs: object,
     recipe: Recipe,
-    values: MaskValues,
+    card: ModelCard,
+    by_folds: bool = False,
 ) -> None:
-    """Saves the ensemble of `members`, in float32. `needs` is whatever `prepare` keeps alive."""
+    """Saves the ensemble of `members`, in float32. `needs` is whatever `prepare` keeps alive.
+
+    With `by_folds`, the Evaluator has each record segmented by the member that never saw it.
+    """
     networks = [build_network(recipe.network, weights) for weights in members]
 
-    @tf.function(
-        input_signature=[
-            tf.TensorSpec([None, None, None], tf.float32, "image"),
-            tf.TensorSpec([3], tf.float32, "spacing"),
-        ]
-    )
-    def serve(image: tf.Tensor, spacing: tf.Tensor) -> dict[str, tf.Tensor]:
+    def run(chosen: Sequence[Logits], image: tf.Tensor, spacing: tf.Tensor) -> Segmentation:
         image, spacing = _checked(image, spacing)
-        size = tf.shape(image)[1:]
-        labels, confidence = segment(networks, prepare(image, spacing), spacing[0], size, recipe)
-        is_heart = confidence >= recipe.inference.least_confidence
-        return {
-            "labels": labels * tf.cast(is_heart, tf.uint8),
+        found = segment(chosen, prepare(image, spacing), spacing[0], tf.shape(image)[1:], recipe)
+        is_heart = found.confidence >= recipe.inference.least_confidence
+        return found._replace(labels=found.labels * tf.cast(is_heart, tf.uint8))
+
+    volume = [
+        tf.TensorSpec([None, None, None], tf.float32, "image"),
+        tf.TensorSpec([3], tf.float32, "spacing"),
+    ]
+    by_ensemble = tf.function(partial(run, networks), input_signature=volume)
+
+    @tf.function(input_signature=volume)
+    def serve(image: tf.Tensor, spacing: tf.Tensor) -> dict[str, tf.Tensor]:
+        labels, confidence, scar_confidence = by_ensemble(image, spacing)
+        outputs = {
+            "labels": _limited_to(labels, STRUCTURES),
             "confidence": confidence,
-            "mask_values": tf.constant(values.table, tf.int64),
+            "mask_values": tf.constant(card.mask_values.table, tf.int64),
         }
+        for finding in card.findings:
+            inside = tf.reduce_any([labels == inner.value for inner in finding.contents], axis=0)
+            outputs[finding.name.lower()] = tf.cast(inside, tf.uint8)
+        return outputs | ({"scar_confidence": scar_confidence} if card.findings else {})
+
+    def out_of_fold(fold: tf.Tensor, slices: tf.Tensor) -> tf.Tensor:
+        return tf.switch_case(tf.cast(fold, tf.int32), [partial(n, slices) for n in networks])
 
     @tf.function(
         input_signature=[
             tf.TensorSpec([None, 1], tf.string, features.IMAGE),
             tf.TensorSpec([None, 3], tf.float32, features.SPACING),
+            tf.TensorSpec([None, 1], tf.int64, features.FOLD),
         ]
     )
-    def segment_records(images: tf.Tensor, spacings: tf.Tensor) -> dict[str, tf.Tensor]:
+    def segment_records(
+        images: tf.Tensor, spacings: tf.Tensor, folds: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
         """For TFMA, which passes a batch of records' features and wants one value for each."""
+        # map_fn would keep its strings in a list, which has no kernels on a GPU.
+        answers = tf.zeros([0], tf.string)
+        for index in tf.range(tf.shape(images)[0]):
+            tf.autograph.experimental.set_loop_options(
+                parallel_iterations=1, shape_invariants=[(answers, tf.TensorShape([None]))]
+            )
+            image, spacing, fold = _parsed(images[index, 0]), spacings[index], folds[index, 0]
+            if by_folds and fold >= 0:
+                labels = run([partial(out_of_fold, fold)], image, spacing).labels
+            else:
+                labels = by_ensemble(image, spacing).labels
+            labels = _limited_to(labels, (*STRUCTURES, *card.findings))
+            answers = tf.concat([answers, [tf.io.serialize_tensor(labels)]], axis=0)
+        return {"labels": answers}
 
-        def one(record: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-            image = tf.io.parse_tensor(record[0][0], tf.float32)
-            return tf.io.serialize_tensor(serve(image, record[1])["labels"])
-
-        batch = (images, spacings)
-        return {
-            "labels": tf.map_fn(one, batch, fn_output_signature=tf.string, parallel_iterations=1)
-        }
+    @tf.function(input_signature=[tf.TensorSpec([1], tf.int32, "unused")])
+    def model_card(_: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Servers do not hand out a model's files."""
+        return {"card": tf.constant(card.model_dump_json())}
 
     module = tf.Module()
     module.needs = needs
     # A session, and so TensorFlow Serving, cannot restore variables tracked through Keras 3.
     module.weights = [weight.value for network in networks for weight in network.weights]
-    tf.saved_model.save(module, str(folder), {SIGNATURE: serve, RECORDS_SIGNATURE: segment_records})
+    signatures = {SIGNATURE: serve, RECORDS_SIGNATURE: segment_records, CARD_SIGNATURE: model_card}
+    tf.saved_model.save(module, str(folder), signatures)
+    card.write(folder)
 
 
-def save_weights(folder: Path, weights: Arrays, recipe: Recipe) -> None:
-    """Keras 3 cannot load a SavedModel, so a model that others start from carries its weights."""
-    build_network(recipe.network, weights).save_weights(folder / _WEIGHTS_FILE)
+def _limited_to(labels: tf.Tensor, kept: Collection[Label]) -> tf.Tensor:
+    for label in reversed(Label):
+        if label not in kept:
+            outer = tf.constant(int(label.within or 0), tf.uint8)
+            labels = tf.where(labels == label.value, outer, labels)
+    return labels
 
 
-def load_weights(folder: Path, recipe: Recipe) -> Arrays:
-    network = build_network(recipe.network)
-    network.load_weights(folder / _WEIGHTS_FILE)
-    return list(network.get_weights())
+def _parsed(serialised: tf.Tensor) -> tf.Tensor:
+    """A few bytes can describe a vast tensor of one value, so its size is checked first."""
+    _, [shape] = tf.io.decode_proto(
+        serialised, "tensorflow.TensorProto", ["tensor_shape"], [tf.string]
+    )
+    _, [axes] = tf.io.decode_proto(shape[0], "tensorflow.TensorShapeProto", ["dim"], [tf.string])
+    _, [sizes] = tf.io.decode_proto(axes, "tensorflow.TensorShapeProto.Dim", ["size"], [tf.int64])
+    fits = tf.reduce_prod(tf.cast(sizes, tf.float64)) <= limits.MAX_VOXELS
+    with tf.control_dependencies(
+        [tf.raw_ops.Assert(condition=fits, data=[tf.constant(_WRONG_SIZE)])]
+    ):
+        return tf.ensure_shape(tf.io.parse_tensor(serialised, tf.float32), [None] * 3)
 
 
 def _checked(image: tf.Tensor, spacing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -93,7 +136,7 @@ def _checked(image: tf.Tensor, spacing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
     least, most = zip(limits.SLICE_MM, limits.PIXEL_MM, limits.PIXEL_MM, strict=True)
     low, high = tf.reduce_min(image), tf.reduce_max(image)
     rules = {
-        f"image has the wrong size: {limits.SIZE_RULE}": [
+        _WRONG_SIZE: [
             shape >= [1, limits.MIN_SIDE_PX, limits.MIN_SIDE_PX],
             shape[0] <= limits.MAX_SLICES,
             tf.reduce_prod(shape) <= limits.MAX_VOXELS,

@@ -3,12 +3,10 @@
 import tensorflow as tf
 
 from lgeseg.models.clahe import GREY_LEVELS, clahe
-from lgeseg.schemas.labels import CLASSES
+from lgeseg.schemas.labels import Label
 from lgeseg.schemas.recipe import Preprocessing
 
 _SMALLEST_PX = 8
-# The share of voxels at each end of the range that saturate when it is cut to 8 bits.
-_OUTLIERS = 0.002
 _RANGE_SAMPLES = 100_000
 
 
@@ -18,21 +16,26 @@ def prepare_image(image: tf.Tensor, spacing_mm: tf.Tensor, settings: Preprocessi
     # As channels, the slices are resampled together, in less than half the time.
     resampled = tf.transpose(_resample(tf.transpose(image, [1, 2, 0]), size), [2, 0, 1])
     tiles = tf.round(tf.cast(size, tf.float32) * settings.pixel_mm / settings.clahe_tile_mm)
-    equalised = clahe(
-        _to_grey_levels(resampled), tf.maximum(tf.cast(tiles, tf.int32), 1), settings.clahe_clip
-    )
+    grey = _to_grey_levels(resampled, settings.window)
+    equalised = clahe(grey, tf.maximum(tf.cast(tiles, tf.int32), 1), settings.clahe_clip)
     centred = equalised - tf.reduce_mean(equalised)
     return tf.math.divide_no_nan(centred, tf.sqrt(tf.reduce_mean(tf.square(centred))))
 
 
 def prepare_labels(labels: tf.Tensor, spacing_mm: tf.Tensor, settings: Preprocessing) -> tf.Tensor:
-    """uint8 `[slices, rows, columns, 3]`: how much of each pixel a structure fills, of 255.
+    """uint8 `[slices, rows, columns, labels]`: how much of each pixel a label fills, of 255.
 
     Shares keep the detail of a mask that is finer than the network's grid.
     """
-    filled = tf.one_hot(tf.cast(labels, tf.int32) - 1, CLASSES - 1)
+    filled = regions(labels)
     shares = _resample(filled, _working_size(labels, spacing_mm, settings))
     return tf.saturate_cast(tf.round(255 * shares), tf.uint8)
+
+
+def regions(labels: tf.Tensor) -> tf.Tensor:
+    """A last axis with 1 for each label that a voxel has or lies within, as float32."""
+    table = [[float(inner in outer.contents) for outer in Label] for inner in (0, *Label)]
+    return tf.gather(table, tf.cast(labels, tf.int32))
 
 
 def _working_size(volume: tf.Tensor, spacing_mm: tf.Tensor, settings: Preprocessing) -> tf.Tensor:
@@ -44,11 +47,19 @@ def _resample(slices: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     return tf.image.resize(slices, size, antialias=True)
 
 
-def _to_grey_levels(image: tf.Tensor) -> tf.Tensor:
-    """Cuts the range to 8 bits by quantiles, so that a few hot pixels do not darken the rest."""
+def _to_grey_levels(image: tf.Tensor, window: tuple[float, float]) -> tf.Tensor:
+    """Cuts the range to 8 bits between two quantiles of the voxels that are not padding.
+
+    In a phase-sensitive image, air is mid-grey and only noise and padding are much darker. Cutting
+    those off gives its tissues the range that they have in a magnitude image.
+    """
     voxels = tf.reshape(image, [-1])
     sample = voxels[:: tf.size(voxels) // _RANGE_SAMPLES + 1]
-    rank = tf.cast(_OUTLIERS * tf.cast(tf.size(sample), tf.float32), tf.int32)
-    low, high = (tf.raw_ops.NthElement(input=sample, n=rank, reverse=r) for r in (False, True))
+    darkest, brightest = tf.reduce_min(sample), tf.reduce_max(sample)
+    padding = tf.cast(tf.math.count_nonzero(sample <= darkest), tf.float32)
+    last = tf.cast(tf.size(sample) - 1, tf.float32)
+    ranks = tf.cast(tf.minimum(padding + (last - padding) * window, last), tf.int32)
+    low, high = (tf.raw_ops.NthElement(input=sample, n=ranks[end]) for end in (0, 1))
+    low, high = tf.where(low < high, low, darkest), tf.where(low < high, high, brightest)
     unit = tf.clip_by_value(tf.math.divide_no_nan(image - low, high - low), 0, 1)
     return tf.cast(tf.round(unit * (GREY_LEVELS - 1)), tf.int32)

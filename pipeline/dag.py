@@ -6,19 +6,22 @@ from tfx.types.channel import union
 
 from lgeseg.cohorts.plan import Plan
 from lgeseg.components import trainer, transform
+from lgeseg.components.blessing import BlessingGate
 from lgeseg.components.evaluation import eval_config
 from lgeseg.components.example_gen import NiftiExampleGen
 from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.components.packager import Packager
 from lgeseg.components.pusher import Pusher
 from lgeseg.components.report import RunReport
+from lgeseg.components.starting_model import StartingModel
 from lgeseg.components.validation import AnomalyGate, RecordSchema, schema_text
+from lgeseg.pipeline.planning import draft_card
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.features import Split
 from lgeseg.schemas.model_card import MODEL_NAME
 
-SOURCE, ADAPT, TEST = (split.value for split in Split)
+SOURCE, ADAPT = Split.SOURCE.value, Split.ADAPT.value
 
 _READING_CODE = ("cohorts/case", "imaging/")
 _BEAM_ARGS = (
@@ -34,9 +37,12 @@ _BEAM_ARGS = (
 def build_pipeline(
     plan: Plan, config: Config, run: RunFolder, connection: ConnectionConfig
 ) -> tfx.dsl.Pipeline:
-    planned = plan.model_dump_json(include={"entries"})
+    planned = plan.model_dump_json(include={"entries", "start"})
+    scored, rehearsed = plan.scored_split.value, [SOURCE] if Split.SOURCE in plan.splits else []
+    by_folds = bool(plan.scoring_folds(config.folds))
     ingest = NiftiExampleGen(
         plan=planned,
+        folds=config.folds if by_folds else 1,
         code=code_digest(*_READING_CODE, "components/example_gen"),
     )
     examples = ingest.outputs["examples"]
@@ -51,7 +57,7 @@ def build_pipeline(
         examples=examples,
         schema=schema,
         preprocessing_fn=f"{transform.__name__}.preprocessing_fn",
-        splits_config=tfx.proto.SplitsConfig(analyze=[ADAPT], transform=[SOURCE, ADAPT]),
+        splits_config=tfx.proto.SplitsConfig(analyze=[ADAPT], transform=[*rehearsed, ADAPT]),
         custom_config={
             "preprocessing": config.recipe.preprocessing.model_dump(),
             "code": code_digest("models/clahe", "models/preprocessing", "components/transform"),
@@ -64,17 +70,25 @@ def build_pipeline(
     settings = trainer.TrainerSettings(
         recipe=config.recipe,
         seed=config.seed,
-        mask_values=plan.lge_mask_values(),
+        card=draft_card(plan, config),
+        stage=config.recipe.fine_tune if plan.start else config.recipe.adapt,
         checkpoints=run.checkpoints,
         code=trainer.trainer_code(),
     )
-    source = _trainer(prepare, settings, [SOURCE], None).with_id("SourceTrainer")
+    if plan.start:
+        start = StartingModel(
+            folder=str(plan.start.folder), fingerprint=plan.start.card.fingerprint
+        )
+    else:
+        first = {"stage": config.recipe.source, "card": draft_card(plan, config, Split.SOURCE)}
+        start = _trainer(prepare, settings.model_copy(update=first), [SOURCE], None)
+        start.with_id("SourceTrainer")
     folds = [
         _trainer(
             prepare,
             settings.model_copy(update={"fold": fold, "folds": config.folds}),
-            [ADAPT, SOURCE],
-            base_model=source.outputs["model"],
+            [ADAPT, *rehearsed],
+            base_model=start.outputs["model"],
         ).with_id("LgeTrainer" if config.folds == 1 else f"LgeTrainer{fold + 1}")
         for fold in range(config.folds)
     ]
@@ -82,7 +96,9 @@ def build_pipeline(
     if config.folds > 1:
         adapted.append(
             trainer.Ensemble(
-                settings=settings.model_dump_json(),
+                settings=settings.model_copy(
+                    update={"scored_by_folds": by_folds}
+                ).model_dump_json(),
                 transform_graph=prepare.outputs["transform_graph"],
                 folds=union([fold.outputs["model"] for fold in folds]),
             )
@@ -97,39 +113,50 @@ def build_pipeline(
     latest_blessed.add_upstream_node(adapted[-1])
     evaluator = tfx.components.Evaluator(
         examples=examples,
-        example_splits=[TEST],
+        example_splits=[scored],
         model=model,
         baseline_model=latest_blessed.outputs["model"],
-        eval_config=eval_config(config.dice_floor),
+        eval_config=eval_config(),
     )
+    start_evaluator = tfx.components.Evaluator(
+        examples=examples,
+        example_splits=[scored],
+        model=start.outputs["model"],
+        eval_config=eval_config(),
+    ).with_id("StartEvaluator")
+    start_evaluator.add_upstream_node(evaluator)
+    blessing_gate = BlessingGate(
+        plan=planned,
+        dice_floor=config.dice_floor,
+        scar_floor=config.scar_floor,
+        in_sample=int(scored == ADAPT and not by_folds),
+        code=code_digest("analysis/blessing", "components/blessing", "components/evaluation"),
+        model=model,
+        evaluation=evaluator.outputs["evaluation"],
+        start_evaluation=start_evaluator.outputs["evaluation"],
+        latest_blessed=latest_blessed.outputs["model"],
+    )
+    blessing = blessing_gate.outputs["blessing"]
     packager = Packager(
         code=code_digest("components/packager", "schemas/model_card"),
         model=model,
-        evaluation=evaluator.outputs["evaluation"],
+        blessing=blessing,
     )
     pusher = Pusher(
         model=packager.outputs["packaged"],
-        model_blessing=evaluator.outputs["blessing"],
+        model_blessing=blessing,
         push_destination=tfx.proto.PushDestination(filesystem={"base_directory": str(run.serving)}),
     )
-
-    source_evaluator = tfx.components.Evaluator(
-        examples=examples,
-        example_splits=[TEST],
-        model=source.outputs["model"],
-        eval_config=eval_config(dice_floor=None),
-    ).with_id("SourceEvaluator")
-    source_evaluator.add_upstream_node(pusher)
+    trainers = folds if plan.start else [start, *folds]
     report = RunReport(
         plan=planned,
         config=config.model_dump_json(exclude={"beam_args"}),
-        code=code_digest("analysis/", "reports/", "components/report"),
+        code=code_digest("analysis/scores", "reports/", "components/report"),
         model=model,
-        evaluation=evaluator.outputs["evaluation"],
-        source_evaluation=source_evaluator.outputs["evaluation"],
-        source_run=source.outputs["model_run"],
-        lge_runs=union([fold.outputs["model_run"] for fold in folds]),
+        blessing=blessing,
+        trainer_runs=union([one.outputs["model_run"] for one in trainers]),
     )
+    report.add_upstream_node(pusher)
 
     return tfx.dsl.Pipeline(
         # Run folders that share a MySQL database must not share a baseline.
@@ -139,8 +166,8 @@ def build_pipeline(
         pipeline_root=str(run.artifacts),
         components=[
             *(ingest, record_schema, statistics, validator, gate, prepare),
-            *(source, *adapted, latest_blessed, evaluator, packager, pusher),
-            *(source_evaluator, report),
+            *(start, *adapted, latest_blessed, evaluator, start_evaluator),
+            *(blessing_gate, packager, pusher, report),
         ],
         metadata_connection_config=connection,
         beam_pipeline_args=[*_BEAM_ARGS, *config.beam_args],

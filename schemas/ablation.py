@@ -15,6 +15,7 @@ _UNAUGMENTED = {
         "elastic_mm": 0,
         "intensity_shift": 0,
         "contrast": 0,
+        "magnitude": 0,
         "scar": 0,
     },
     # A weak model's outlines are scored, not withheld.

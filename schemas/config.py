@@ -25,8 +25,12 @@ class Config(Settings):
     recipe: Recipe = Recipe()
     seed: Annotated[NonNegativeInt, Field(lt=2**31)] = 0
     folds: PositiveInt = 1
-    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    test_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
     dice_floor: Share = 0.75
+    scar_floor: Share = 0.25
+    score_in_sample: bool = False
+    mask_values: MaskValues | None = None
+    licence: str = ""
     data: dict[str, DataSettings] = Field(default_factory=dict)
     beam_args: tuple[str, ...] = ()
 

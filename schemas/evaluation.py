@@ -7,23 +7,21 @@ MEAN_DICE = "dice/mean"
 SCAR_DICE = "dice/Scar"
 
 
-class Evaluation(BaseModel):
-    """Scores are named `metric/region`, as `analysis.scores` names them."""
+class Scored(BaseModel):
+    """One model on the test patients. Scores are named `metric/region`: see `analysis.scores`."""
 
     cohort: Scores
     # Of the patients whom no stage has seen in any sequence. Empty if there are none.
     unseen: Scores
     patients: dict[str, Scores]
+
+
+class Evaluation(Scored):
     # The latest blessed model on the same scans. Empty if there is none.
     baseline: Scores
+    # The model that the LGE stage began with: the source model, or the one named by --from.
+    start: Scores = {}
     blessed: bool
-
-    def verdict(self, dice_floor: float) -> str:
-        dice = self.cohort[MEAN_DICE]
-        floor = f"the floor of {dice_floor:g}"
-        rival = f"the latest blessed model's {self.baseline.get(MEAN_DICE, 0):.4f} on these scans"
-        if self.blessed:
-            against = f" and is no worse than {rival}" if self.baseline else ""
-            return f"Blessed: mean Dice {dice:.4f} clears {floor}{against}."
-        missed = floor if dice < dice_floor else rival
-        return f"Not blessed, so not pushed: mean Dice {dice:.4f} is under {missed}."
+    # Whether the scores are on the training scans, for want of others.
+    in_sample: bool = False
+    verdict: str = ""

@@ -6,7 +6,8 @@ PATIENT = "patient"
 SEQUENCE = "sequence"
 SPACING = "spacing"  # mm between slices, rows and columns
 IMAGE = "image"  # a serialised float32 tensor [slices, rows, columns]
-MASK = "mask"  # a serialised uint8 tensor of `Label` labels, of the image's shape
+MASK = "mask"  # a serialised uint8 tensor of innermost labels, of the image's shape
+FOLD = "fold"  # the fold whose network never saw it, where it is scored by folds; else -1
 LABELLED = "labelled"  # 0 or 1 for each `Label`: whether the data set labels it
 EXPOSURE = "exposure"
 

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.labels import MaskValues
+from lgeseg.schemas.labels import Label, MaskValues
 
 MODEL_NAME = "lgeseg"
 SIGNATURE = "serving_default"
@@ -18,7 +18,7 @@ WARM_UP_PATH = "assets.extra/tf_serving_warmup_requests"
 
 
 class ModelCard(BaseModel):
-    """It names no patient. The recipe is a record only: running the model does not need it."""
+    """It names no patient. Running the model does not need the recipe; adapting it does."""
 
     format_version: int = FORMAT_VERSION
     fingerprint: str
@@ -30,6 +30,17 @@ class ModelCard(BaseModel):
     # The terms that its training data, or those of its lineage, pass on to it.
     licence: str = ""
     phantoms_only: bool = False
+    findings: tuple[Label, ...] = ()
+    # Digests of the LGE scans that it and its lineage were trained on, to keep tests of it fair.
+    trained_on: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _upgrade_format_1(self) -> Self:
+        if self.format_version == 1 and (preprocessing := self.recipe.get("preprocessing")):
+            # Only the demo's recipe had these, and it was for the phantom alone.
+            self.phantoms_only = (preprocessing["pixel_mm"], self.recipe["patch_px"]) == (2, 80)
+            preprocessing.setdefault("window", (0, 0.998))
+        return self
 
     @classmethod
     def parse(cls, text: str | bytes, origin: str) -> Self:

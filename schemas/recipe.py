@@ -15,6 +15,7 @@ class Settings(BaseModel):
 
 class Preprocessing(Settings):
     pixel_mm: Annotated[float, Field(ge=0.5, le=5)] = 1.25
+    window: tuple[Share, Share] = (0.04, 0.996)
     clahe_clip: PositiveFloat = 2.0
     clahe_tile_mm: Annotated[float, Field(ge=20)] = 80.0
 
@@ -24,6 +25,7 @@ class Network(Settings):
     # With AVX-512, batch normalisation is ten times slower unless a width is a multiple of 16.
     widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (32, 48, 96, 128)
     standardise_input: bool = True
+    findings: bool = True
 
 
 class Augmentation(Settings):
@@ -37,6 +39,7 @@ class Augmentation(Settings):
     crop: Share = 0.25
     intensity_shift: NonNegativeFloat = 0.3
     contrast: Share = 0.8
+    magnitude: Share = 0.3
     scar: Share = 0.6
 
 
@@ -54,6 +57,7 @@ class Optimisation(Settings):
     weight_decay: NonNegativeFloat = 0.05
     cross_entropy: NonNegativeFloat = 1.0
     background_dice: bool = False
+    findings: NonNegativeFloat = 0.3
 
 
 class Inference(Settings):
@@ -75,12 +79,15 @@ class Recipe(Settings):
     source: Stage = Stage(steps=4000, learning_rate=3e-3)
     adapt: Stage = Stage(steps=9000, learning_rate=2e-3)
     rehearsal: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    fine_tune: Stage = Stage(steps=2000, learning_rate=7e-4)
     inference: Inference = Inference()
 
 
 PAPER = Recipe(
-    preprocessing=Preprocessing(pixel_mm=1.45),
-    network=Network(kind="paper", widths=(32, 64, 128, 256), standardise_input=False),
+    preprocessing=Preprocessing(pixel_mm=1.45, window=(0, 0.998)),
+    network=Network(
+        kind="paper", widths=(32, 64, 128, 256), standardise_input=False, findings=False
+    ),
     patch_px=224,
     augmentation=Augmentation(
         rotation_deg=30,
@@ -92,6 +99,7 @@ PAPER = Recipe(
         crop=0,
         intensity_shift=0.1,
         contrast=0,
+        magnitude=0,
         scar=0,
     ),
     optimisation=Optimisation(
@@ -100,6 +108,7 @@ PAPER = Recipe(
     source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
     adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
     rehearsal=0,
+    fine_tune=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
     inference=Inference(zoom=1, mirror=False, slice_smoothing_mm=0, least_confidence=0),
 )
 
@@ -110,6 +119,7 @@ DEMO = Recipe(
     patch_px=80,
     source=Stage(steps=400, learning_rate=6e-3, epoch_steps=50),
     adapt=Stage(steps=500, learning_rate=4e-3, epoch_steps=50),
+    fine_tune=Stage(steps=200, learning_rate=1e-3, epoch_steps=50),
 )
 
 RECIPES = {"default": Recipe(), "paper": PAPER, "demo": DEMO}

@@ -10,7 +10,7 @@ from lgeseg import cli
 from lgeseg.cohorts.phantom import make_phantom, write_cohort
 from lgeseg.components.fingerprint import code_digest, digest
 from lgeseg.schemas.config import parse_config
-from lgeseg.schemas.labels import MSCMRSEG
+from lgeseg.schemas.labels import FINDINGS, MSCMRSEG, Label
 from lgeseg.schemas.model_card import ModelCard
 from lgeseg.schemas.sequence import Sequence
 
@@ -59,8 +59,8 @@ def volumes(tiny):
         phantom, settings = make_phantom(patient, Sequence.LGE), tiny.recipe.preprocessing
         spacing = tf.constant(phantom.spacing_mm)
         image = prepare_image(tf.constant(phantom.image), spacing, settings)
-        shares = prepare_labels(tf.constant(phantom.labels), spacing, settings)
-        return Prepared(image, shares, tf.ones(3, tf.bool), spacing[0])
+        shares = prepare_labels(tf.constant(phantom.nested), spacing, settings)
+        return Prepared(image, shares, tf.ones(len(Label), tf.bool), spacing[0])
 
     stacked = tf.nest.map_structure(lambda *parts: tf.stack(parts), *map(prepared, range(11, 19)))
     return tf.data.Dataset.from_tensor_slices(stacked)
@@ -89,8 +89,13 @@ def train_model(recipe, volumes, folder):
     def prepare(image, spacing):
         return prepare_image(image, spacing, recipe.preprocessing)
 
-    export(folder / "new", [weights], prepare, None, recipe, MSCMRSEG)
-    ModelCard(fingerprint="test", recipe={}, mask_values=MSCMRSEG).write(folder / "new")
+    card = ModelCard(
+        fingerprint="test",
+        recipe=recipe.model_dump(mode="json"),
+        mask_values=MSCMRSEG,
+        findings=FINDINGS,
+    )
+    export(folder / "new", [weights], prepare, None, recipe, card)
     return folder / "new"
 
 

@@ -2,9 +2,48 @@
 
 import tensorflow as tf
 
+# The least that a piece beyond a gap may be, as a share of the largest.
+_LEAST_BEYOND_GAP = 0.05
+
+
+def largest_component(inside: tf.Tensor) -> tf.Tensor:
+    """The largest face-connected piece of a boolean volume."""
+    piece, _, voxels = _components(tf.cast(inside, tf.int32))
+    return inside & (piece == tf.argmax(voxels, output_type=tf.int32))
+
 
 def keep_largest(labels: tf.Tensor, classes: int) -> tf.Tensor:
-    """Clears all but the largest face-connected piece of each label in an int32 3D volume.
+    """Clears all but the largest piece of each label in an int32 volume, and its continuation.
+
+    A blank or spoilt slice cuts a structure in two. The other part is known by lying in line with
+    the largest piece, in slices that this does not reach.
+    """
+    piece, piece_label, voxels = _components(labels)
+    by_label = tf.one_hot(piece_label, classes, dtype=tf.int32) * voxels[:, None]
+    largest = tf.gather(tf.argmax(by_label, output_type=tf.int32), piece_label)
+    is_largest = tf.range(tf.size(voxels)) == largest
+    size = tf.cast(voxels, tf.float32)
+    is_rival = ~is_largest & (size > _LEAST_BEYOND_GAP * tf.gather(size, largest))
+
+    def continues() -> tf.Tensor:
+        own = tf.one_hot(labels, classes)
+        main = own * tf.cast(tf.gather(is_largest, piece), tf.float32)[..., None]
+        beside, in_line = (
+            tf.math.unsorted_segment_sum(
+                tf.reduce_sum(own * tf.reduce_max(main, axes, keepdims=True), -1),
+                piece,
+                tf.size(voxels),
+            )
+            for axes in ([1, 2], [0])
+        )
+        return is_rival & (beside == 0) & (in_line > size / 3)
+
+    kept = is_largest | tf.cond(tf.reduce_any(is_rival), continues, lambda: is_rival)
+    return tf.gather(tf.where(kept, piece_label, 0), piece)
+
+
+def _components(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Each voxel's piece, and each piece's label and size. Background's pieces have size 0.
 
     The graph's nodes are runs of equal voxels along a row, of which there are few.
     """
@@ -23,12 +62,8 @@ def keep_largest(labels: tf.Tensor, classes: int) -> tf.Tensor:
     piece = _join(runs, tf.concat(ends[0], 0), tf.concat(ends[1], 0))
 
     run_voxels = tf.math.unsorted_segment_sum(tf.ones_like(run), run, runs)
-    piece_voxels = tf.math.unsorted_segment_sum(run_voxels, piece, runs)
-    largest = tf.argmax(
-        tf.one_hot(run_label, classes, dtype=tf.int32) * piece_voxels[:, None],
-        output_type=tf.int32,
-    )
-    return tf.gather(tf.where(piece == tf.gather(largest, run_label), run_label, 0), run)
+    voxels = tf.math.unsorted_segment_sum(tf.where(run_label > 0, run_voxels, 0), piece, runs)
+    return tf.gather(piece, run), run_label, voxels
 
 
 def _join(nodes: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

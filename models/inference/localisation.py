@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from lgeseg.models.inference.connected_components import keep_largest
+from lgeseg.models.inference.connected_components import largest_component
 from lgeseg.models.inference.pose import facing
 from lgeseg.models.inference.window import (
     Logits,
@@ -12,7 +12,7 @@ from lgeseg.models.inference.window import (
     rotation,
     window_around,
 )
-from lgeseg.schemas.labels import Label
+from lgeseg.schemas.labels import CLASSES, Label
 from lgeseg.schemas.recipe import Recipe
 
 _SCOUT_DEPTHS = (0.25, 0.42, 0.58, 0.75)
@@ -33,12 +33,12 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
     scouts = tf.gather(image, tf.unique(tf.cast(depths, tf.int32)).y)
 
     def look(window: Window) -> tf.Tensor:
-        return probabilities(network, cut(scouts, window), recipe)
+        return probabilities(network, cut(scouts, window), recipe)[..., :CLASSES]
 
     def look_at_one(window: Window) -> tf.Tensor:
         """Probabilities within the largest thing in the window, and zeros around it."""
         seen = look(window)
-        largest = keep_largest(tf.cast(seen[..., 0] < 0.5, tf.int32), classes=2)
+        largest = largest_component(seen[..., 0] < 0.5)
         return seen * tf.cast(largest, tf.float32)[..., None]
 
     size = tf.shape(image)[1:]

@@ -6,9 +6,9 @@ import tensorflow as tf
 def facing(shares: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The angle from the downward direction to that from LV to RV, and whether both are there.
 
-    `shares` is `[slices, rows, columns, 3]`: how much of each pixel Myo, LV and RV fill.
+    `shares` is `[slices, rows, columns, labels]`: how much of each pixel they fill.
     """
-    filled = tf.reduce_sum(tf.cast(shares, tf.float32), axis=0)
+    filled = tf.reduce_sum(tf.cast(shares[..., :3], tf.float32), axis=0)
     area = tf.reduce_sum(filled, axis=[0, 1])
 
     def step_along(profile: tf.Tensor) -> tf.Tensor:

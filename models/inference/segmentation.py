@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lgeseg.models.inference.connected_components import keep_largest
+from lgeseg.models.inference.findings import with_findings
 from lgeseg.models.inference.localisation import find_heart
 from lgeseg.models.inference.window import Logits, Window, cut, probabilities, rotation, warp
 from lgeseg.schemas.labels import CLASSES, Label
@@ -13,8 +14,9 @@ from lgeseg.schemas.recipe import Recipe
 
 
 class Segmentation(NamedTuple):
-    labels: tf.Tensor  # uint8 [slices, rows, columns]
+    labels: tf.Tensor  # uint8 [slices, rows, columns]: each voxel's innermost label
     confidence: tf.Tensor  # float32 [], from 0 to 1
+    scar_confidence: tf.Tensor  # the same
 
 
 def segment(
@@ -28,8 +30,11 @@ def segment(
     window = find_heart(networks[0], image, recipe)._replace(zoom=recipe.inference.zoom)
     votes = _votes(networks, cut(image, window), recipe)
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
-    labels = _labels_on_grid(smoothed, window, tf.shape(image)[1:], size)
-    return Segmentation(labels, _confidence(votes))
+    in_box, padding = _votes_on_grid(smoothed, window, tf.shape(image)[1:], size)
+    labels = keep_largest(tf.argmax(in_box[..., :CLASSES], -1, output_type=tf.int32), CLASSES)
+    labels, scar_confidence = with_findings(labels, in_box)
+    labels = tf.pad(tf.cast(labels, tf.uint8), padding)
+    return Segmentation(labels, _confidence(votes), scar_confidence)
 
 
 def _votes(networks: Sequence[Logits], slices: tf.Tensor, recipe: Recipe) -> tf.Tensor:
@@ -63,14 +68,14 @@ def _smooth_across_slices(votes: tf.Tensor, slice_mm: tf.Tensor, sigma_mm: float
     return tf.tensordot(weights, votes, axes=[[1], [0]])
 
 
-def _labels_on_grid(
+def _votes_on_grid(
     votes: tf.Tensor, window: Window, working_size: tf.Tensor, size: tf.Tensor
-) -> tf.Tensor:
-    """Interpolates the window's votes on to the scan's grid, and labels only the heart's part."""
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The window's votes on the heart's part of the scan's grid, and the padding around that."""
     # A scan's pixel `p` lies at `p * step + origin` in the prepared image.
     step = tf.cast(working_size, tf.float32) / tf.cast(size, tf.float32)
     origin = (step - 1) / 2
-    marked = tf.reduce_any(votes[..., 0] < tf.reduce_sum(votes, -1) * 0.75, axis=0)
+    marked = tf.reduce_any(votes[..., 0] < tf.reduce_sum(votes[..., :CLASSES], -1) * 0.75, axis=0)
     heart = window.to_image(tf.cast(tf.where(marked), tf.float32))
     heart = tf.concat([heart, window.centre[None]], axis=0)
     low = tf.cast((tf.reduce_min(heart, axis=0) - 1 - origin) / step, tf.int32)
@@ -81,6 +86,4 @@ def _labels_on_grid(
     back = rotation(-window.angle) * window.zoom
     offset = tf.linalg.matvec(back, tf.cast(first, tf.float32) * step + origin - window.corner)
     resampled = warp(votes, back * step, offset, last - first, outside=0.0)
-    labels = keep_largest(tf.argmax(resampled, -1, output_type=tf.int32), CLASSES)
-    after = size - last
-    return tf.pad(tf.cast(labels, tf.uint8), [[0, 0], [first[0], after[0]], [first[1], after[1]]])
+    return resampled, tf.pad(tf.stack([first, size - last], axis=1), [[1, 0], [0, 0]])

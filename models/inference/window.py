@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from lgeseg.models.activations import activations
+from lgeseg.schemas.labels import FINDINGS
 from lgeseg.schemas.recipe import SIZE_MULTIPLE_PX, Recipe
 
 type Logits = Callable[[tf.Tensor], tf.Tensor]
@@ -72,10 +74,11 @@ def standardise(slices: tf.Tensor) -> tf.Tensor:
 
 
 def probabilities(network: Logits, slices: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    """`[slices, rows, columns, classes]`."""
+    """`[slices, rows, columns, background and labels]`. A label's includes all that is in it."""
     if recipe.network.standardise_input:
         slices = standardise(slices)
-    # Classes first: tf.nn.softmax is twice as slow on a CPU over so short a last axis.
-    logits = tf.transpose(network(slices[..., None]), [3, 0, 1, 2])
-    odds = tf.exp(logits - tf.reduce_max(logits, axis=0))
-    return tf.transpose(odds / tf.reduce_sum(odds, axis=0), [1, 2, 3, 0])
+    structures, findings = activations(network(slices[..., None]))
+    found = tf.unstack(structures)
+    for finding, given_outer in zip(FINDINGS, findings, strict=False):
+        found.append(found[finding.lineage[1]] * given_outer)
+    return tf.stack(found, axis=-1)

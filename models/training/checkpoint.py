@@ -1,18 +1,15 @@
 """All that is needed to go on with a stage of training, in one file that is replaced whole."""
 
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lgeseg.models.weights import Arrays
 from lgeseg.schemas.files import write_atomically
 from lgeseg.schemas.history import History
-
-type Arrays = Sequence[NDArray[Any]]
 
 
 @dataclass

@@ -23,7 +23,7 @@ class Draws:
         """Between `1 / most` and `most`, as often below 1 as above."""
         return tf.exp(self.uniform(-1, 1, shape) * math.log(most))
 
-    def chance(self, probability: float) -> tf.Tensor:
+    def chance(self, probability: float | tf.Tensor) -> tf.Tensor:
         return self.uniform(0, 1) < probability
 
     def field(self, size_px: int, knots: int) -> tf.Tensor:
@@ -31,6 +31,8 @@ class Draws:
         basis = tf.image.resize(tf.eye(knots)[..., None], (size_px, knots), "bicubic")[..., 0]
         return tf.matmul(basis @ self.normal((knots, knots)), basis, transpose_b=True)
 
-    def sometimes[T](self, probability: float, change: Callable[[T], T], before: T) -> T:
+    def sometimes[T](
+        self, probability: float | tf.Tensor, change: Callable[[T], T], before: T
+    ) -> T:
         after: T = tf.cond(self.chance(probability), lambda: change(before), lambda: before)
         return after

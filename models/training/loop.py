@@ -12,10 +12,11 @@ import tensorflow as tf
 from lgeseg.models.networks import build_network
 from lgeseg.models.training import hardware
 from lgeseg.models.training.agreement import compare
-from lgeseg.models.training.checkpoint import Arrays, Checkpoint
+from lgeseg.models.training.checkpoint import Checkpoint
 from lgeseg.models.training.losses import segmentation_loss
 from lgeseg.models.training.optimiser import build_optimiser
 from lgeseg.models.training.patches import patch_batches
+from lgeseg.models.weights import Arrays
 from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.history import HISTORY_FILE, Epoch, History
 from lgeseg.schemas.progress import Progress

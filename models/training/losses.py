@@ -4,43 +4,60 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from lgeseg.models.activations import activations
+from lgeseg.schemas.labels import FINDINGS, STRUCTURES
 from lgeseg.schemas.recipe import Optimisation
 
-# Stands in a target wherever a structure that the data set does not label may lie.
+# Stands in a target wherever a label that the data set does not have may lie.
 UNLABELLED = -1.0
+# Many batches have none of a finding, and there a few false pixels must not cost all of its Dice.
+_FINDING_SMOOTHING_PX = 100.0
 
 
 def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
     """One minus the batch's mean soft Dice, plus a multiple of the cross-entropy.
 
-    Targets are `[batch, rows, columns, 3]`, each structure's share of a pixel. Where a structure is
-    unlabelled, its probability counts as background, so predicting it there is neither right nor
-    wrong (the marginal loss of Shi et al., Medical Image Analysis 2021).
+    Targets are `[batch, rows, columns, labels]`, each label's share of a pixel. Where a structure
+    is unlabelled, its probability counts as background, so predicting it there is neither right nor
+    wrong (the marginal loss of Shi et al., Medical Image Analysis 2021). A finding is judged only
+    within the true label around it.
     """
     first_class = 0 if settings.background_dice else 1
 
-    def loss(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        labelled = tf.cast(shares != UNLABELLED, tf.float32)
-        # Classes first: sums over a short last axis are slow on a CPU.
-        labelled, shares, logits = (
-            tf.transpose(t, [3, 0, 1, 2]) for t in (labelled, shares, logits)
-        )
-        odds = tf.exp(logits - tf.stop_gradient(tf.reduce_max(logits, axis=0)))
+    def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        targets = tf.transpose(targets, [3, 0, 1, 2])
+        labelled, shares = tf.cast(targets != UNLABELLED, tf.float32), tf.nn.relu(targets)
+        classes, findings = activations(logits)
         # Unlike a slice, a split has a cheap gradient.
-        _, structures = tf.split(odds, [1, -1])
-        predicted = _with_background(labelled * structures / tf.reduce_sum(odds, axis=0))
-        true = _with_background(labelled * shares)
+        _, structures = tf.split(classes, [1, -1])
+        predicted = _with_background(labelled[: len(STRUCTURES)] * structures)
+        true = _with_background(shares[: len(STRUCTURES)])
+        cross_entropy = -tf.reduce_mean(tf.reduce_sum(true * _log(predicted), axis=0))
+        total = 1 - tf.reduce_mean(_soft_dice(predicted, true)[first_class:])
+        total += settings.cross_entropy * cross_entropy
 
-        overlap = tf.reduce_sum(predicted * true, axis=[1, 2, 3])
-        dice = (2 * overlap + 1) / (tf.reduce_sum(predicted + true, axis=[1, 2, 3]) + 1)
-        surprise = -tf.reduce_mean(tf.reduce_sum(true * tf.math.log(predicted + 1e-6), axis=0))
+        for finding, given_outer in zip(FINDINGS, findings, strict=False):
+            outer = shares[finding.lineage[1] - 1] * labelled[finding - 1]
+            own = tf.minimum(shares[finding - 1], outer)
+            likelihood = own * _log(given_outer) + (outer - own) * _log(1 - given_outer)
+            error = 1 - _soft_dice(outer * given_outer, own, _FINDING_SMOOTHING_PX)
+            error -= tf.reduce_sum(likelihood) / (tf.reduce_sum(outer) + _FINDING_SMOOTHING_PX)
+            # Each level inwards is rarer, and its loss noisier.
+            total += settings.findings * 0.4 ** (len(finding.lineage) - 2) * error
         # Keras sums the devices' losses, and does not divide one that is already a scalar.
-        devices = tf.distribute.get_strategy().num_replicas_in_sync
-        return (
-            1 - tf.reduce_mean(dice[first_class:]) + settings.cross_entropy * surprise
-        ) / devices
+        return total / tf.distribute.get_strategy().num_replicas_in_sync
 
     return loss
+
+
+def _soft_dice(predicted: tf.Tensor, true: tf.Tensor, smoothing_px: float = 1) -> tf.Tensor:
+    """Over the batch, rows and columns."""
+    both, total = (tf.reduce_sum(t, [-3, -2, -1]) for t in (predicted * true, predicted + true))
+    return (2 * both + smoothing_px) / (total + smoothing_px)
+
+
+def _log(probability: tf.Tensor) -> tf.Tensor:
+    return tf.math.log(probability + 1e-6)
 
 
 def _with_background(structures: tf.Tensor) -> tf.Tensor:

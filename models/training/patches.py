@@ -26,13 +26,13 @@ class Prepared(NamedTuple):
     """A labelled volume as `models.preprocessing` leaves it."""
 
     image: tf.Tensor  # float32 [slices, rows, columns]
-    shares: tf.Tensor  # uint8 [slices, rows, columns, 3]
-    labelled: tf.Tensor  # bool [3]: the structures that the mask labels
+    shares: tf.Tensor  # uint8 [slices, rows, columns, labels]
+    labelled: tf.Tensor  # bool [labels]: those that the shares speak of
     slice_mm: tf.Tensor  # float32 []
 
 
 class _Slice(NamedTuple):
-    pixels: tf.Tensor  # uint8 [rows, columns, 4]: the image, then the shares
+    pixels: tf.Tensor  # uint8 [rows, columns, 1 + labels]: the image, then the shares
     grey_range: tf.Tensor  # float32 [2]: the image's values at 0 and at 255
     heart: Heart
     labelled: tf.Tensor
@@ -80,7 +80,9 @@ def _slices(volume: Prepared) -> tf.data.Dataset:
 def _patch(one: _Slice, draws: Draws, recipe: Recipe) -> tuple[tf.Tensor, tf.Tensor]:
     positions = draw_positions(draws, one.heart, tf.shape(one.pixels)[:2], recipe)
     patch = sample(one.pixels, positions) / 255
-    image, shares = change_appearance(draws, patch[0], patch[1:], recipe.augmentation)
+    image, shares = change_appearance(
+        draws, patch[0], patch[1:], one.heart.has_scar, recipe.augmentation
+    )
     image *= draw_crop(draws, one.heart, positions, recipe)
     image = one.grey_range[0] + image * (one.grey_range[1] - one.grey_range[0])
     if recipe.network.standardise_input:

@@ -118,7 +118,7 @@ def test_a_worse_model_is_not_pushed_and_starts_from_the_source(copy, cohort, ti
     assert not made & {"NiftiExampleGen", "Transform"} and checkpoints(copy) == before
     np.testing.assert_equal(weights(copy, "LgeTrainer", tiny), weights(copy, "SourceTrainer", tiny))
     assert outcome.pushed is None and versions(copy.serving) == pushed
-    assert "under the latest blessed model's" in outcome.evaluation.verdict(0)
+    assert "under the latest blessed model's" in outcome.evaluation.verdict
 
 
 def test_a_moved_folder_predicts_and_retrains_only_a_relabelled_stage(copy, cohort, tiny, tmp_path):

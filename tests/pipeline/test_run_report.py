@@ -4,7 +4,7 @@
 def test_a_runs_report(opened, trained, tiny):
     run, outcome = trained
     page = opened(run.report)
-    assert page.inner_text(".good") == outcome.evaluation.verdict(tiny.dice_floor)
+    assert page.inner_text(".good") == outcome.evaluation.verdict
     dice = outcome.evaluation.cohort["dice/mean"]
     assert page.inner_text("tr:has-text('Adapted to LGE')").endswith(f"{dice:.3f}")
     assert page.is_visible("text=Source only") and page.locator("h3").count() == 3

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from lgeseg.cohorts.plan import Plan, make_plan
+from lgeseg.cohorts.plan import Plan
 from lgeseg.cohorts.split import patient_names
 from lgeseg.environment import installer
 from lgeseg.environment.jobs import run_job
 from lgeseg.pipeline.outcome import Outcome
+from lgeseg.pipeline.planning import plan_run
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import Config, load_config
 from lgeseg.schemas.errors import InputError, PipelineError
@@ -24,6 +25,7 @@ def train(
     out: AnyPath,
     *,
     adapt_on: str | Sequence[str] = (),
+    start: AnyPath | None = None,
     recipe: str = "default",
     config: AnyPath | None = None,
     folds: int | None = None,
@@ -36,6 +38,8 @@ def train(
         data: folders of labelled scans, or CSV manifests.
         out: the run folder.
         adapt_on: the LGE patients to fine-tune on. The other labelled ones are the test set.
+        start: "ready", or a run folder or SavedModel, to adapt in place of a source stage. With no
+            bSSFP or T2 scans in `data`, it is "ready".
         recipe: `default`, or `paper` for the published method.
         config: a TOML file of settings, which `folds` and `seed` overrule.
         on_progress: called as each stage begins, and with news of it.
@@ -45,20 +49,24 @@ def train(
         PipelineError: a library failed. The run folder's log has the details.
     """
     settings = load_config(recipe, Path(config) if config else None, folds=folds, seed=seed)
-    plan = trainable_plan(data, adapt_on, settings)
+    plan, settings = trainable_plan(data, adapt_on, settings, start)
     return run_pipeline(plan, settings, RunFolder(Path(out).resolve()), on_progress)
 
 
 def trainable_plan(
-    data: AnyPath | Iterable[AnyPath], adapt_on: str | Sequence[str], config: Config
-) -> Plan:
+    data: AnyPath | Iterable[AnyPath],
+    adapt_on: str | Sequence[str],
+    config: Config,
+    start: AnyPath | None = None,
+) -> tuple[Plan, Config]:
     if reason := installer.unsupported_reason():
         raise InputError(reason)
     sources = [data] if isinstance(data, str | PathLike) else data
     names = patient_names(adapt_on) if isinstance(adapt_on, str) else adapt_on
-    plan = make_plan([Path(source) for source in sources], names, config)
+    model = start if isinstance(start, str | None) else Path(start)
+    plan, config = plan_run([Path(source) for source in sources], names, config, model)
     plan.require_trainable()
-    return plan
+    return plan, config
 
 
 def run_pipeline(

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from lgeseg.cli.options import AdaptOn, ConfigFile, Folds, RecipeName
+from lgeseg.cli.training import From
 from lgeseg.schemas.version import VERSION
 
 commands = typer.Typer(help="Run the pipeline on Kubeflow Pipelines 2.", no_args_is_help=True)
@@ -27,6 +28,7 @@ def compile_(
         str, Option(help="The Secret with the key `password`.")
     ] = "lgeseg-mysql",
     adapt_on: AdaptOn = "",
+    start: From = None,
     recipe: RecipeName = "default",
     config: ConfigFile = None,
     folds: Folds = None,
@@ -40,7 +42,12 @@ def compile_(
         raise InputError(f"--out must end in .yaml, unlike {out}.")
     text = read_config_file(config)
     request = Request(
-        data=data, run_folder=run_folder, recipe=recipe, adapt_on=adapt_on, config=text
+        data=data,
+        run_folder=run_folder,
+        recipe=recipe,
+        adapt_on=adapt_on,
+        start=start or "",
+        config=text,
     )
     cluster = Cluster(image=image, claim=claim, gpus=gpus, mysql=mysql, mysql_secret=mysql_secret)
     _run("spec:compile_spec", defaults=request, folds=folds, cluster=cluster, out=out)
@@ -55,10 +62,12 @@ def submit(
     data: Annotated[list[str] | None, Option(help="Overrules the spec's; may be repeated.")] = None,
     run_folder: Annotated[str | None, Option(help="Overrules the spec's.")] = None,
     adapt_on: Annotated[str | None, Option(help="Overrules the spec's.")] = None,
+    start: Annotated[str | None, Option("--from", help="Overrules the spec's.")] = None,
     recipe: Annotated[str | None, Option(help="Overrules the spec's.")] = None,
 ) -> None:
     """Start a run and follow it. A bearer token is read from LGESEG_KFP_TOKEN."""
     given = {"data": data, "run_folder": run_folder, "adapt_on": adapt_on, "recipe": recipe}
+    given["start"] = start
     arguments = {name: value for name, value in given.items() if value is not None}
     _run("submit:submit", spec=spec, host=host, namespace=namespace, arguments=arguments)
 

@@ -25,6 +25,12 @@ def print_split(screen: Console, plan: Plan) -> None:
     counts = Counter(case.sequence for case in plan.cases(Split.SOURCE))
     scans = " and ".join(f"{count} {sequence}" for sequence, count in counts.items())
     screen.print(f"Source: {scans or 'no'} scans")
+    if plan.start:
+        screen.print(f"Start from the model in {plan.start.folder}")
+        if plan.start.card.licence:
+            screen.print(f"Its terms pass on to the adapted model: {plan.start.card.licence}")
+        if seen := plan.seen_by(plan.start.card) & set(plan.patients(plan.scored_split)):
+            screen.print(f"It was trained on {len(seen)} of the patients to be scored.")
     for title, split in (("Adapt on", Split.ADAPT), ("Test on", Split.TEST)):
         patients = plan.patients(split)
         screen.print(f"{title} {len(patients)} LGE patients: {', '.join(patients)}")

@@ -29,9 +29,9 @@ def run_and_report(plan: Plan, config: Config, run: RunFolder) -> Outcome:
     if result.unseen:
         rows["Unseen in any sequence"] = result.unseen
     screen.print(tables.dice_table(rows))
-    screen.print(f"Mean over the {len(result.patients)} test patients:")
+    screen.print(f"Mean over the {len(result.patients)} patients scored:")
     tables.print_scores(screen, result.cohort)
-    screen.print(result.verdict(config.dice_floor))
+    screen.print(result.verdict)
     screen.print(f"The report is {run.report}")
     if outcome.pushed:
         screen.print(f"The model is in {outcome.pushed}")

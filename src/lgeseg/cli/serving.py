@@ -14,14 +14,14 @@ commands = typer.Typer()
 
 @commands.command()
 def serve(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: Annotated[Path | None, Argument(help="A run folder; else the ready model.")] = None,
     port: Annotated[int, Option(min=0, max=65535)] = 8500,
     host: Annotated[
         str, Option(help="Other machines can call only if this is changed.")
     ] = "127.0.0.1",
     queue: Annotated[int, Option(min=0, help="How many requests may wait.")] = 16,
 ) -> None:
-    """Serve a run's newest model over TensorFlow Serving's gRPC API."""
+    """Serve the ready model, or a run's newest, over TensorFlow Serving's gRPC API."""
     from lgeseg.cli import terminal
 
     stop = threading.Event()

@@ -8,6 +8,15 @@ import typer
 from lgeseg.cli.options import AdaptOn, ConfigFile, Data, Folds, RecipeName, Seed
 
 commands = typer.Typer()
+From = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="ready|RUN",
+        help="The model to adapt, in place of training on bSSFP and T2. "
+        "With no such scans, it is the ready model.",
+    ),
+]
 
 
 @commands.command()
@@ -44,6 +53,7 @@ def demo(
 def check(
     data: Data,
     adapt_on: AdaptOn = "",
+    start: From = None,
     recipe: RecipeName = "default",
     config: ConfigFile = None,
     folds: Folds = None,
@@ -51,12 +61,12 @@ def check(
 ) -> None:
     """List the scans, the split and every problem, without training."""
     from lgeseg.cli import plan_tables, terminal
-    from lgeseg.cohorts.plan import make_plan
     from lgeseg.cohorts.split import patient_names
+    from lgeseg.pipeline.planning import plan_run
     from lgeseg.schemas.config import load_config
 
     settings = load_config(recipe, config, folds=folds, seed=seed)
-    plan = make_plan(data, patient_names(adapt_on), settings)
+    plan, _ = plan_run(data, patient_names(adapt_on), settings, start)
     screen = terminal.console()
     if plan.entries or plan.unlabelled:
         screen.print(plan_tables.scan_table(plan))
@@ -72,19 +82,20 @@ def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder.")],
     adapt_on: AdaptOn = "",
+    start: From = None,
     recipe: RecipeName = "default",
     config: ConfigFile = None,
     folds: Folds = None,
     seed: Seed = None,
 ) -> None:
-    """Train on bSSFP and T2, adapt to LGE, evaluate, and push the model if it is blessed."""
+    """Adapt a model to your LGE scans, or train one from bSSFP and T2; push it if it is blessed."""
     from lgeseg.api.training import trainable_plan
     from lgeseg.cli import runs
     from lgeseg.pipeline.run_folder import RunFolder
     from lgeseg.schemas.config import load_config
 
     settings = load_config(recipe, config, folds=folds, seed=seed)
-    plan = trainable_plan(data, adapt_on, settings)
+    plan, settings = trainable_plan(data, adapt_on, settings, start)
     run = RunFolder(out.resolve())
     if not runs.run_and_report(plan, settings, run).pushed:
         raise typer.Exit(1)
@@ -106,9 +117,12 @@ def ablate(
     from lgeseg.pipeline.run_folder import RunFolder
     from lgeseg.schemas.ablation import ablations
     from lgeseg.schemas.config import load_config
+    from lgeseg.schemas.errors import InputError
 
     settings = load_config(recipe, config, seed=seed)
-    plan = trainable_plan(data, adapt_on, settings)
+    plan, settings = trainable_plan(data, adapt_on, settings)
+    if plan.start:
+        raise InputError("The ablation needs labelled bSSFP or T2 scans, for its source stage.")
     plan_tables.print_split(terminal.console(), plan)
     rows = {}
     for name, variant in ablations(settings).items():

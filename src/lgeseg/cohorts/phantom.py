@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lgeseg.imaging.masks import from_labels
+from lgeseg.imaging.nifti import NiftiVolume
 from lgeseg.imaging.volume import Spacing
-from lgeseg.schemas.labels import MSCMRSEG, Label, Labels
+from lgeseg.schemas.labels import MYOPS, Label, Labels
 from lgeseg.schemas.sequence import Sequence
 
 
@@ -50,6 +51,7 @@ _PROTOCOLS = {
 }
 _FIELD_MM = 240.0
 _STACK_MM = 72.0
+_DESCRIPTION = b"lgeseg phantom"
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,27 @@ class Phantom:
     scar: NDArray[np.bool_]
     spacing_mm: Spacing
 
+    @property
+    def nested(self) -> Labels:
+        """The labels with the scar in them."""
+        return np.where(self.scar, np.uint8(Label.Scar), self.labels)
+
+
+def is_phantom(scan: NiftiVolume) -> bool:
+    return bool(scan.header["descrip"].item() == _DESCRIPTION)
+
 
 def make_phantom(patient: int, sequence: Sequence, pixel_mm: float | None = None) -> Phantom:
-    """The same patient number gives the same anatomy in every sequence. Slices run apex to base."""
+    """The same patient number gives the same anatomy in every sequence. Slices run apex to base.
+
+    Every seventh patient has no scar.
+    """
     protocol = _PROTOCOLS[sequence]
     pixel_mm = pixel_mm or protocol.pixel_mm
     size = round(_FIELD_MM / pixel_mm)
-    tissue = _anatomy(np.random.default_rng(patient), protocol.slices, size, pixel_mm)
+    tissue = _anatomy(
+        np.random.default_rng(patient), protocol.slices, size, pixel_mm, patient % 7 > 0
+    )
 
     random = np.random.default_rng([patient, protocol.slices])
     brightness = np.array(protocol.brightness) * random.uniform(0.85, 1.15, len(_Tissue))
@@ -81,7 +97,7 @@ def make_phantom(patient: int, sequence: Sequence, pixel_mm: float | None = None
 
 
 def write_cohort(folder: Path, source_patients: int, lge_patients: int) -> None:
-    """Writes patients 1, 2, ... as the MS-CMRSeg download is laid out."""
+    """Writes patients 1, 2, ... in MS-CMRSeg's layout, with MyoPS's value for scar in LGE."""
     for sequence, protocol in _PROTOCOLS.items():
         images, masks = folder / "c0t2lge", folder / f"{protocol.file_tag.lower()}gt"
         images.mkdir(parents=True, exist_ok=True)
@@ -91,14 +107,18 @@ def write_cohort(folder: Path, source_patients: int, lge_patients: int) -> None:
         ):
             phantom = make_phantom(patient, sequence)
             affine = _oblique_affine(phantom.spacing_mm)
+            mask = from_labels(phantom.labels, MYOPS)
+            if sequence is Sequence.LGE:
+                mask[phantom.scar] = MYOPS.scar[0]
             name = f"patient{patient}_{protocol.file_tag}"
             for path, voxels in (
                 (images / f"{name}.nii.gz", phantom.image),
-                (masks / f"{name}_manual.nii.gz", from_labels(phantom.labels, MSCMRSEG)),
+                (masks / f"{name}_manual.nii.gz", mask),
             ):
                 file = nib.Nifti1Image(voxels.T.astype(np.int16), None)
                 file.set_qform(affine, code=1)
                 file.header.set_xyzt_units("mm")
+                file.header["descrip"] = _DESCRIPTION
                 file.to_filename(path)
 
 
@@ -108,7 +128,9 @@ def _oblique_affine(spacing_mm: Spacing) -> NDArray[np.float64]:
     return np.asarray(nib.affines.from_matvec(turn * spacing_mm[::-1], [90, 120, -60]))
 
 
-def _anatomy(random: np.random.Generator, slices: int, size: int, pixel_mm: float) -> Labels:
+def _anatomy(
+    random: np.random.Generator, slices: int, size: int, pixel_mm: float, infarcted: bool
+) -> Labels:
     axis = (np.arange(size) - (size - 1) / 2) * pixel_mm
     chest = axis[None, None, :] + 1j * axis[None, :, None]
     height = ((np.arange(slices) + 0.5) / slices)[:, None, None]
@@ -142,6 +164,6 @@ def _anatomy(random: np.random.Generator, slices: int, size: int, pixel_mm: floa
     paint(_Tissue.RV, rv < 1)
     paint(_Tissue.MYO, radius < inner + wall_mm)
     sector = np.cos(np.angle(heart) - random.uniform(0, 2 * np.pi)) > random.uniform(0.5, 0.9)
-    paint(_Tissue.SCAR, sector & (radius < inner + wall_mm * random.uniform(0.4, 1)))
+    paint(_Tissue.SCAR, infarcted & sector & (radius < inner + wall_mm * random.uniform(0.4, 1)))
     paint(_Tissue.LV, radius < inner)
     return tissue

@@ -12,16 +12,21 @@ from pydantic import BaseModel
 
 from lgeseg.cohorts.case import Case
 from lgeseg.cohorts.cohort import find_cohort
+from lgeseg.cohorts.phantom import is_phantom
 from lgeseg.cohorts.split import assign_splits, shortfalls
+from lgeseg.imaging.folders import natural_order
 from lgeseg.imaging.volume import Spacing
 from lgeseg.schemas.config import Config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
 from lgeseg.schemas.labels import (
     MSCMRSEG,
+    MYOPS,
+    STRUCTURES,
     Label,
     MaskValues,
 )
+from lgeseg.schemas.model_card import ModelCard
 
 _READERS = min(4, os.cpu_count() or 1)
 
@@ -36,6 +41,23 @@ class Entry(BaseModel):
     # Of the voxels in sorted order, so that a copy stored in another axis order is recognised.
     image_digest: str
     content_digest: str
+    mask_digest: str = ""
+    is_phantom: bool = False
+
+    @property
+    def labelled(self) -> tuple[Label, ...]:
+        return tuple(self.case.mask_values.labelled) if self.case.mask_values else ()
+
+    @property
+    def short_digest(self) -> str:
+        return self.image_digest[:16]
+
+
+class Start(BaseModel):
+    """A pushed model that the LGE stage begins with, in place of a source stage."""
+
+    folder: Path
+    card: ModelCard
 
 
 class Plan(BaseModel):
@@ -43,6 +65,26 @@ class Plan(BaseModel):
     unlabelled: list[Case] = []
     problems: list[str] = []
     shortfalls: list[str] = []
+    start: Start | None = None
+
+    @property
+    def splits(self) -> list[Split]:
+        """Those that have scans."""
+        return [split for split in Split if self.cases(split)]
+
+    @property
+    def scored_split(self) -> Split:
+        return Split.TEST if Split.TEST in self.splits else Split.ADAPT
+
+    def scoring_folds(self, folds: int) -> dict[str, int]:
+        """With no test split, each patient is scored by the fold that leaves them out."""
+        if folds == 1 or self.scored_split is Split.TEST:
+            return {}
+        patients = sorted(self.patients(Split.ADAPT), key=natural_order)
+        return {patient: index % folds for index, patient in enumerate(patients)}
+
+    def seen_by(self, card: ModelCard) -> set[str]:
+        return {e.case.patient for e in self.entries if e.short_digest in card.trained_on}
 
     def cases(self, split: Split) -> list[Case]:
         return [entry.case for entry in self.entries if entry.case.split is split]
@@ -51,9 +93,14 @@ class Plan(BaseModel):
         return list(dict.fromkeys(case.patient for case in self.cases(split)))
 
     def lge_mask_values(self) -> MaskValues:
-        """The values for predictions: of the adaptation data, the fullest if there are several."""
-        values = [case.mask_values for case in self.cases(Split.ADAPT) if case.mask_values]
-        return max(values, key=lambda own: len(own.labelled), default=MSCMRSEG)
+        """The values for predictions: the adaptation masks', the fullest if there are several.
+
+        If the starting model or the test masks have more structures, it is theirs, so that none
+        that is known or scored goes unwritten.
+        """
+        adapt, test = ([c.mask_values for c in self.cases(s)] for s in (Split.ADAPT, Split.TEST))
+        values = filter(None, [*adapt, self.start and self.start.card.mask_values, *test])
+        return max(values, key=lambda own: np.count_nonzero(own.table), default=MSCMRSEG)
 
     def require_sound(self) -> None:
         if self.problems:
@@ -64,19 +111,22 @@ class Plan(BaseModel):
             raise InputError("\n".join(self.problems + self.shortfalls))
 
 
-def make_plan(sources: Sequence[Path], adapt_on: Sequence[str], config: Config) -> Plan:
+def make_plan(
+    sources: Sequence[Path], adapt_on: Sequence[str], config: Config, start: Start | None = None
+) -> Plan:
     cohort = find_cohort(sources, config.data)
     split = assign_splits(cohort.cases, adapt_on, config) if cohort.cases else cohort
     with ThreadPoolExecutor(_READERS) as pool:
         read = list(pool.map(_inspect, [case for case in split.cases if case.mask]))
-    entries = [entry for entry in read if isinstance(entry, Entry)]
+    entries = _with_scar_where_labelled([entry for entry in read if isinstance(entry, Entry)])
     problems = [*cohort.problems, *split.problems, *(p for p in read if isinstance(p, str))]
-    problems += _repeated_scans(entries) + _missing_structures(entries)
+    problems += _repeated_scans(entries) + _shared_masks(entries) + _missing_structures(entries)
     return Plan(
         entries=entries,
         unlabelled=[case for case in split.cases if not case.mask],
         problems=list(dict.fromkeys(problems)),
         shortfalls=[] if cohort.problems or split.problems else shortfalls(split.cases, config),
+        start=start,
     )
 
 
@@ -89,14 +139,46 @@ def _inspect(case: Case) -> Entry | str:
         return f"{case.mask} is empty: it outlines nothing."
     content = hashlib.sha256(scan.voxels.data)
     content.update(labels.data)
+    content.update(repr((labels.shape, scan.spacing_mm)).encode())
     return Entry(
         case=replace(case, mask_values=values),
         shape=labels.shape,
         spacing_mm=scan.spacing_mm,
-        present=tuple(np.unique(labels[labels > 0]).tolist()),
+        present=tuple(sorted({x for n in np.unique(labels[labels > 0]) for x in Label(n).lineage})),
         image_digest=hashlib.sha256(np.sort(scan.voxels, axis=None).data).hexdigest(),
         content_digest=content.hexdigest(),
+        mask_digest=hashlib.sha256(labels.data).hexdigest(),
+        is_phantom=is_phantom(scan),
     )
+
+
+def _with_scar_where_labelled(entries: list[Entry]) -> list[Entry]:
+    """A normal heart's mask in MyoPS looks like one of MS-CMRSeg, which says nothing of scar."""
+    scarred = {(e.case.dataset, e.case.sequence) for e in entries if e.case.mask_values == MYOPS}
+    for entry in entries:
+        if (
+            entry.case.mask_values == MSCMRSEG
+            and (entry.case.dataset, entry.case.sequence) in scarred
+        ):
+            entry.case = replace(entry.case, mask_values=MYOPS)
+    return entries
+
+
+def _shared_masks(entries: list[Entry]) -> list[str]:
+    """Where sequences are aligned, one mask serves them all, and a test mask would be learnt."""
+
+    def names(entry: Entry) -> tuple[object, object]:
+        return Path(entry.case.mask or "").resolve(), (entry.case.patient, entry.mask_digest)
+
+    trained = {name: e.case for e in entries if e.case.split is not Split.TEST for name in names(e)}
+    return [
+        f"{test.case.mask} is the test mask of {test.case.patient}, but it would be trained on, "
+        f"with {trained[name].image}. Leave that scan out, or adapt on this patient."
+        for test in entries
+        if test.case.split is Split.TEST
+        for name in names(test)
+        if name in trained
+    ]
 
 
 def _repeated_scans(entries: list[Entry]) -> list[str]:

@@ -10,6 +10,8 @@ from lgeseg.schemas.config import Config
 from lgeseg.schemas.features import Split
 from lgeseg.schemas.sequence import Sequence
 
+ALL = "all"
+
 
 def patient_names(listed: str) -> list[str]:
     return [name.strip() for name in listed.split(",") if name.strip()]
@@ -20,14 +22,24 @@ def assign_splits(cases: Many[Case], adapt_on: Many[str], config: Config) -> Fou
     found = Found()
     lge = [case for case in cases if case.mask and case.sequence is Sequence.LGE]
     patients = list(dict.fromkeys(case.patient for case in lge))
-    if adapt_on:
+    reserved = {case.patient for case in lge if case.test_only}
+    free = [patient for patient in patients if patient not in reserved]
+    if list(adapt_on) == [ALL] and ALL not in patients:
+        adapt = set(free)
+    elif adapt_on:
         adapt = _named_patients(adapt_on, patients, cases, found.problems)
+        found.problems += [
+            f"--adapt-on names {patient}, whom the data set keeps for testing."
+            for patient in sorted(adapt & reserved)
+        ]
     elif any(case.split for case in lge):
         adapt = _listed_patients(lge, found.problems)
     else:
-        adapt = _drawn_patients(patients, config)
+        adapt = set(free) if reserved else _drawn_patients(patients, config)
 
     for case in cases:
+        if case.test_only and case.sequence is not Sequence.LGE:
+            continue
         side = Split.ADAPT if case.patient in adapt else Split.TEST
         split = side if case.sequence is Sequence.LGE else Split.SOURCE
         found.cases.append(replace(case, split=split if case.mask else None))
@@ -68,7 +80,7 @@ def _listed_patients(lge: list[Case], problems: list[str]) -> set[str]:
 def _drawn_patients(patients: list[str], config: Config) -> set[str]:
     # Ranking by a hash keeps most patients on their side when the cohort grows.
     ranked = sorted(patients, key=lambda p: hashlib.sha256(f"{config.seed}/{p}".encode()).digest())
-    tested = max(1, round(config.test_share * len(ranked)))
+    tested = max(1, round(config.test_share * len(ranked))) if config.test_share else 0
     return set(ranked[: max(1, len(ranked) - tested)])
 
 
@@ -76,17 +88,12 @@ def shortfalls(cases: Many[Case], config: Config) -> list[str]:
     """Why these cases, though each may be sound, are not enough to train on."""
     count = {split: len({c.patient for c in cases if c.split is split}) for split in Split}
     problems = []
-    if not count[Split.SOURCE]:
-        problems.append("The source split is empty: no bSSFP or T2 scan has a mask.")
     if not count[Split.ADAPT]:
-        return [
-            *problems,
-            "The adapt split is empty: there is no LGE scan with a mask to adapt on.",
-        ]
-    if not count[Split.TEST]:
+        return ["The adapt split is empty: there is no LGE scan with a mask to adapt on."]
+    if not count[Split.TEST] and config.folds == 1 and not config.score_in_sample:
         problems.append(
             "The test split is empty: no labelled LGE patient is left to test on, so no model "
-            "could be blessed. Leave at least one out of --adapt-on, or label another."
+            "could be blessed. Leave one out of --adapt-on, or score them all in turn with --folds."
         )
     if config.folds > count[Split.ADAPT]:
         problems.append(

@@ -8,28 +8,14 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from lgeseg.models.store import find_model as find_model
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.model_card import SIGNATURE, ModelCard, versions
+from lgeseg.schemas.model_card import SIGNATURE, ModelCard
 
 type Tensors = Mapping[str, NDArray[Any]]
 
 # The session loader is deprecated in Python, but it is the one that TensorFlow Serving uses.
 tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
-
-
-def find_model(path: Path) -> Path:
-    """The SavedModel at `path`, or the newest one in a run folder or its `serving` folder."""
-    if (path / "saved_model.pb").is_file():
-        return path
-    if pushed := versions(serving_folder(path)):
-        return pushed[-1]
-    raise InputError(f"{path} holds no model. A run folder has one once a model has been blessed.")
-
-
-def serving_folder(path: Path) -> Path:
-    if not path.is_dir():
-        raise InputError(f"{path} is not a folder. Give a run folder.")
-    return path / "serving" if (path / "serving").is_dir() else path
 
 
 class LocalModel:

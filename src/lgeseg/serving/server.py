@@ -8,9 +8,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
 
+from lgeseg.models.store import serving_folder
 from lgeseg.schemas.errors import InputError, LgesegError
 from lgeseg.schemas.limits import MAX_MESSAGE_BYTES
-from lgeseg.serving.local_model import serving_folder
 from lgeseg.serving.services import ModelService, PredictionService
 from lgeseg.serving.versions import LOGGER, Versions
 
@@ -23,7 +23,7 @@ _SPARE_THREADS = 8
 
 class Server:
     def __init__(
-        self, run: Path, host: str = "127.0.0.1", port: int = 8500, queue: int = 16
+        self, run: Path | None, host: str = "127.0.0.1", port: int = 8500, queue: int = 16
     ) -> None:
         """Starts serving. Port 0 takes any free port; `address` says which."""
         self._versions = Versions(serving_folder(run))
