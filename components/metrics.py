@@ -1,4 +1,4 @@
-"""Dice, Jaccard, HD, HD95, ASD and the scores of scar as a TFMA metric, computed by `analysis.scores`."""
+"""Dice, HD, ASD and every other score as a TFMA metric, computed by `analysis.scores`."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial

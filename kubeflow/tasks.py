@@ -58,7 +58,6 @@ def run_node(run_id: str, run_folder: str, mysql: str, node: str) -> None:
 def publish(run_id: str, run_folder: str, mysql: str, scores: dsl.Metrics, report: dsl.HTML) -> str:
     """Hands the scores and the report to Kubeflow's UI, and returns the verdict."""
     with _claimed(run_folder) as run:
-        planned = _Planned.model_validate_json(_plan_file(run, run_id).read_bytes())
         outcome = results.gather(_connection(run, mysql), run_id, run)
         Path(report.path).write_bytes(run.report.read_bytes())
     for name, value in outcome.evaluation.cohort.items():

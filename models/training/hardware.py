@@ -8,8 +8,12 @@ import keras
 import tensorflow as tf
 
 
+def has_gpu() -> bool:
+    return bool(tf.config.list_logical_devices("GPU"))
+
+
 def precision() -> str:
-    if tf.config.list_logical_devices("GPU"):
+    if has_gpu():
         return "mixed_float16"
     # Elsewhere bfloat16 is emulated, which is slower than float32.
     flags = set(Path("/proc/cpuinfo").read_text().split())

@@ -65,7 +65,7 @@ def paint_scar(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tuple[tf.Te
 
 def _as_magnitude(draws: Draws, image: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
     """Inversion recovery nulls a tissue, here one up to as bright as remote muscle. A magnitude
-    image loses the sign of all that is darker, and its noise is Rician (Gudbjartsson and Patz 1995).
+    image loses the sign of all that is darker, and its noise is Rician (Gudbjartsson 1995).
     """
     myo, _, _, scar, _ = tf.unstack(shares)
     null = tf.minimum(_mean_within(image, myo - scar), 0.5) * draws.uniform(0.3, 1.05)

@@ -23,6 +23,8 @@ from lgeseg.schemas.progress import Progress
 from lgeseg.schemas.recipe import Recipe, Stage
 
 _STEPS_A_REPORT = 10
+# `tf.summary.scalar` would need TensorBoard installed.
+_SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})
 
 
 @dataclass(frozen=True)
@@ -76,15 +78,18 @@ def _fit(network: keras.Model, job: Job, saved: Checkpoint, log: tf.summary.Summ
 
     while not _is_finished(history, stage):
         network.reset_metrics()
-        for step in range(history.step + 1, min(history.step + stage.epoch_steps, stage.steps) + 1):
-            loss = float(network.train_function(batches)["loss"])
-            if not math.isfinite(loss):
+        last = min(history.step + stage.epoch_steps, stage.steps)
+        for step in range(history.step + 1, last + 1):
+            logs = network.train_function(batches)
+            # Reading the loss stalls a GPU. It is the epoch's mean, so a NaN stays.
+            if step % _STEPS_A_REPORT and step < last:
+                continue
+            if not math.isfinite(loss := float(logs["loss"])):
                 raise LgesegError(
-                    f"The loss became {loss} at step {step}, so training stopped. "
+                    f"The loss was {loss} by step {step}, so training stopped. "
                     "Lower the stage's learning_rate."
                 )
-            if step % _STEPS_A_REPORT == 0:
-                Progress(done=step, total=stage.steps, note=f"loss {loss:.3f}").report()
+            Progress(done=step, total=stage.steps, note=f"loss {loss:.3f}").report()
         history.epochs.append(Epoch(step=step, loss=loss, validation_dice=validate()))
         _log(log, history.epochs[-1])
         saved.state = [variable.numpy() for variable in variables]
@@ -104,5 +109,5 @@ def _validator(network: keras.Model, job: Job) -> Callable[[], float | None]:
 def _log(log: tf.summary.SummaryWriter, epoch: Epoch) -> None:
     with log.as_default(step=epoch.step):
         for name, value in epoch.model_dump(exclude={"step"}, exclude_none=True).items():
-            tf.summary.scalar(name, value)
+            tf.summary.write(name, value, metadata=_SCALAR)
     log.flush()

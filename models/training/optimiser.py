@@ -18,7 +18,16 @@ def build_optimiser(settings: Optimisation, stage: Stage) -> keras.optimizers.Op
     kind = {"muon": ConvolutionMuon, "adam": keras.optimizers.AdamW}[settings.optimiser]
     optimiser = kind(rate, weight_decay=settings.weight_decay)
     optimiser.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
-    return optimiser
+    is_float16 = keras.config.dtype_policy().name == "mixed_float16"
+    return ReplicaSafeLossScale(optimiser) if is_float16 else optimiser
+
+
+class ReplicaSafeLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step that overflowed on any device. Keras's own looks at the first device alone."""
+
+    def check_finite(self, grads: list[tf.Tensor]) -> tf.Tensor:
+        overflowed = 1 - tf.cast(super().check_finite(grads), tf.float32)
+        return tf.distribute.get_replica_context().all_reduce("SUM", overflowed) == 0
 
 
 class ConvolutionMuon(keras.optimizers.AdamW):

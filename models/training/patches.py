@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from lgeseg.models.inference.window import standardise
+from lgeseg.models.training import hardware
 from lgeseg.models.training.draws import Draws
 from lgeseg.models.training.intensity_augmentation import change_appearance
 from lgeseg.models.training.losses import UNLABELLED
@@ -57,10 +58,12 @@ def patch_batches(
         weights=[rate for _, rate in pools],
         seed=seed,
     )
+    # A GPU would wait for one core's patches. On a CPU, more workers only take cores from the step.
+    workers = tf.data.AUTOTUNE if hardware.has_gpu() else None
     return (
         tf.data.Dataset.zip(slices, tf.data.Dataset.random(seed))
         .skip(skip * batch_size)
-        .map(lambda one, seed: _patch(one, Draws(seed), recipe))
+        .map(lambda one, seed: _patch(one, Draws(seed), recipe), num_parallel_calls=workers)
         .batch(batch_size, drop_remainder=True)
         .prefetch(4)
     )

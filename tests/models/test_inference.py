@@ -6,11 +6,13 @@ import tensorflow as tf
 
 from lgeseg.analysis.scores import score
 from lgeseg.cohorts.phantom import make_phantom
+from lgeseg.models.inference.findings import with_findings
 from lgeseg.models.inference.localisation import find_heart
 from lgeseg.models.inference.segmentation import segment
 from lgeseg.models.inference.window import cut
+from lgeseg.models.preprocessing import prepare_image
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.labels import STRUCTURES
+from lgeseg.schemas.labels import STRUCTURES, Label
 from lgeseg.schemas.recipe import Inference, Network, Recipe
 from lgeseg.schemas.sequence import Sequence
 
@@ -104,3 +106,40 @@ def test_bad_arrays_are_refused(segmenter):
         segmenter.segment(PHANTOM.image[0], PHANTOM.spacing_mm)
     with pytest.raises(InputError, match="its spacing is"):
         segmenter.segment(PHANTOM.image, (6, 0, 1))
+
+
+@pytest.mark.parametrize("blank", [[4], [2, 3]])
+def test_a_blank_slice_loses_no_other(blank, segmenter):
+    image = PHANTOM.image.copy()
+    image[blank] = 0
+    found = segmenter.segment(image, PHANTOM.spacing_mm).labels
+    sound = [index for index in range(1, len(image)) if index not in blank]
+    assert all(1 in found[index] and 2 in found[index] for index in sound)
+
+
+def test_scar_is_found_in_an_infarct_and_not_in_a_normal_heart(segmenter):
+    infarcted, normal = (make_phantom(patient, Sequence.LGE) for patient in (2, 7))
+    found = segmenter.segment(infarcted.image, infarcted.spacing_mm)
+    scores = score(found.nested, infarcted.nested, infarcted.spacing_mm, list(Label))
+    assert scores["dice/Scar"] > 0.6 and np.all(found.labels[found.scar] == Label.Myo)
+    assert found.labels.max() == Label.RV and 0.6 < found.scar_confidence <= 1
+    assert not segmenter.segment(normal.image, normal.spacing_mm).scar.any()
+
+
+@pytest.mark.parametrize(("scar_px", "mvo_px", "expected"), [(1, 1, 1), (8, 0, 4), (8, 5, 5)])
+def test_specks_are_no_finding(scar_px, mvo_px, expected):
+    votes = np.zeros((2, 20, 20, 6), np.float32)
+    votes[..., 1] = 1
+    votes[:, :scar_px, :scar_px, 4] = votes[:, 15::2, ::2, 4][0] = 0.9
+    votes[:, :mvo_px, :mvo_px, 5] = 0.8
+    labels, _ = with_findings(tf.ones((2, 20, 20), tf.int32), tf.constant(votes))
+    assert labels.numpy().max() == expected
+
+
+def test_phase_sensitive_and_magnitude_images_look_alike_to_the_network():
+    real = PHANTOM.image + 2048
+    real[:, :15], real[:, -15:] = 0, 0  # padding
+    magnitude = np.maximum(real - 2048, 0)
+    settings, spacing = Recipe().preprocessing, tf.constant(PHANTOM.spacing_mm)
+    a, b = (prepare_image(tf.constant(image), spacing, settings) for image in (real, magnitude))
+    assert np.abs(a - b).mean() < 0.1

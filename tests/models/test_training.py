@@ -19,6 +19,7 @@ from lgeseg.models.training.losses import UNLABELLED, segmentation_loss
 from lgeseg.models.training.optimiser import orthogonalise
 from lgeseg.models.training.patches import patch_batches
 from lgeseg.schemas.errors import LgesegError
+from lgeseg.schemas.labels import Label
 from lgeseg.schemas.recipe import PAPER, Optimisation, Stage
 
 
@@ -32,6 +33,7 @@ def losses(job):
     return [epoch.loss for epoch in Checkpoint.read(job.checkpoint).history.epochs]
 
 
+@pytest.mark.slow
 def test_an_interrupted_stage_ends_as_an_unbroken_one(job, tmp_path, monkeypatch):
     unbroken = train(replace(job, checkpoint=tmp_path / "b.npz"))
     write = Checkpoint.write
@@ -62,13 +64,15 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
 
 
+@pytest.mark.slow
 def test_a_nan_loss_stops_training(job):
     start = [weight * np.nan for weight in build_network(job.recipe.network).get_weights()]
-    with pytest.raises(LgesegError, match="The loss became nan at step 1"):
+    with pytest.raises(LgesegError, match="The loss was nan by step 4"):
         train(replace(job, start=start))
     assert not job.checkpoint.exists()
 
 
+@pytest.mark.slow
 def test_patience_keeps_the_best_epoch(job, monkeypatch):
     dice, seen = iter([0.2, 0.6, 0.5, 0.4, 0.9]), []
 
@@ -81,6 +85,7 @@ def test_patience_keeps_the_best_epoch(job, monkeypatch):
     np.testing.assert_equal(kept, seen[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_learns_and_leaves_float32_weights(precision, job, monkeypatch):
     monkeypatch.setattr(hardware, "precision", lambda: precision)
@@ -95,7 +100,7 @@ import sys, pathlib, lgeseg, tensorflow as tf
 [cpu] = tf.config.list_physical_devices("CPU")
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from lgeseg.models import hardware, patches, training
+from lgeseg.models.training import hardware, patches, loop as training
 from lgeseg.schemas.recipe import Recipe, Stage
 folder, recipe = pathlib.Path(sys.argv[1]), Recipe.model_validate_json(sys.argv[2])
 volumes = tf.data.Dataset.load(str(folder / "volumes")).map(patches.Prepared)
@@ -106,6 +111,7 @@ with hardware.training_scope():
 """
 
 
+@pytest.mark.slow
 def test_two_devices_train_as_one_does(job, volumes, tmp_path):
     volumes.map(lambda volume: tuple(volume)).save(str(tmp_path / "volumes"))
     arguments = [sys.executable, "-c", TWO_DEVICES, tmp_path, job.recipe.model_dump_json()]
@@ -116,15 +122,58 @@ def test_two_devices_train_as_one_does(job, volumes, tmp_path):
 
 
 def test_an_unlabelled_rv_is_neither_right_nor_wrong():
-    shares = np.zeros((1, 4, 4, 3), np.float32)
+    shares = np.zeros((1, 4, 4, 5), np.float32)
     shares[:, 0, :, 0] = shares[:, 1, :, 1] = 1
-    logits = 9 * np.concatenate([1 - shares.sum(-1, keepdims=True), shares], -1)
+    logits = 9 * np.concatenate([1 - shares.sum(-1, keepdims=True), shares[..., :3]], -1)
     with_rv = logits.copy()
     with_rv[:, 3] = (0, 0, 0, 9)
     loss = segmentation_loss(Optimisation())
     assert loss(shares, with_rv) > loss(shares, logits) + 1
     shares[..., 2] = UNLABELLED
     assert float(loss(shares, with_rv)) == pytest.approx(float(loss(shares, logits)), abs=1e-5)
+
+
+def test_scar_counts_only_in_the_wall_and_only_where_it_is_labelled():
+    shares = np.zeros((1, 40, 40, 5), np.float32)
+    shares[:, :20, :, 0] = shares[:, :10, :, 3] = 1
+
+    def loss(scar_rows):
+        logits = np.full((1, 40, 40, 6), -9, np.float32)
+        logits[:, :20, :, 1] = logits[:, 20:, :, 0] = logits[:, scar_rows, :, 4] = 9
+        return float(segmentation_loss(Optimisation())(shares, logits))
+
+    assert loss(np.r_[:10]) == pytest.approx(loss(np.r_[:10, 20:40]))
+    assert min(loss(np.r_[:20]), loss(np.r_[:0])) > loss(np.r_[:10]) + 1
+    shares[..., 3:] = UNLABELLED
+    assert loss(np.r_[:20]) == pytest.approx(loss(np.r_[:0]))
+
+
+OVERFLOWS = """
+import lgeseg, keras, numpy as np, tensorflow as tf
+[cpu] = tf.config.list_physical_devices("CPU")
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from lgeseg.models.training import hardware, optimiser
+from lgeseg.schemas.recipe import Optimisation, Stage
+hardware.precision = lambda: "mixed_float16"
+with hardware.training_scope():
+    network = keras.Sequential([keras.Input((8, 8, 1)), keras.layers.Conv2D(2, 3, padding="same")])
+    stage = Stage(steps=99, learning_rate=1e-3)
+    network.compile(optimiser.build_optimiser(Optimisation(), stage), "mae", jit_compile=False)
+for trial in range(20):
+    images = np.random.default_rng(trial).normal(0, 0.01, (2, 8, 8, 1))
+    images[trial % 2] = 3000  # overflows on one device only
+    network.optimizer.built and network.optimizer.dynamic_scale.assign(2.0**15)
+    network.fit(images, np.full((2, 8, 8, 2), 6e4), batch_size=2, shuffle=False, verbose=0)
+    skipped = network.optimizer.dynamic_scale.numpy() < 2.0**15
+    print(skipped and all(np.isfinite(weight).all() for weight in network.get_weights()))
+"""
+
+
+@pytest.mark.slow
+def test_an_overflow_on_either_device_leaves_the_weights_finite():
+    done = subprocess.run([sys.executable, "-c", OVERFLOWS], capture_output=True, text=True)
+    assert done.stdout.split() == ["True"] * 20, done.stderr
 
 
 def test_the_papers_loss_averages_over_background_too():
@@ -157,20 +206,27 @@ def test_orthogonalising_evens_out_singular_values():
 
 
 def test_patches_keep_image_and_labels_together(tiny, volumes):
-    plain = tiny.recipe.augmentation.model_copy(update={"contrast": 0, "scar": 0, "anywhere": 0})
+    plain = tiny.recipe.augmentation.model_copy(
+        update={"contrast": 0, "scar": 0, "magnitude": 0, "anywhere": 0}
+    )
     recipe = tiny.recipe.model_copy(update={"augmentation": plain})
     images, shares = next(iter(patch_batches([(volumes, 1.0)], recipe, 32, 0)))
     wall, cavity = (np.average(images[..., 0], weights=shares[..., label]) for label in (0, 1))
     assert cavity > wall + 1
 
 
-def test_painted_scar_is_bright_and_is_labelled_as_wall(volumes):
+def test_painted_scar_is_bright_and_is_labelled_as_scar_in_the_wall(volumes):
     volume = next(iter(volumes))
     shares = tf.transpose(tf.cast(volume.shares[8], tf.float32) / 255, [2, 0, 1])
+    shares *= np.float32([1, 1, 1, 0, 0])[:, None, None]
     image = 0.1 + 0.4 * shares[1]
     painted = [paint_scar(Draws(seed), image, shares) for seed in range(8)]
     images, after = (np.array(part) for part in zip(*painted, strict=True))
     change, near_wall = images - image.numpy(), ndimage.maximum_filter(after[:, 0], (1, 3, 3)) > 0
     assert not change[~near_wall].any() and change[after[:, 0] == 1].mean() > 0.05
     assert after[:, 0].mean() > np.mean(shares[0])
-    np.testing.assert_allclose(after.sum(1), np.broadcast_to(sum(shares), images.shape), atol=1e-5)
+    np.testing.assert_allclose(after[:, :3].sum(1) - sum(shares[:3]).numpy(), 0, atol=1e-5)
+    wall, scar, mvo = (after[:, label - 1] for label in (Label.Myo, Label.Scar, Label.MVO))
+    assert np.all(mvo <= scar + 1e-5) and np.all(scar <= wall + 1e-5)
+    bright, healthy = (scar > 0.9) & (mvo < 0.1), (wall > 0.9) & (scar < 0.1)
+    assert change[bright].mean() > 0.25 and change[healthy].mean() < 0.05

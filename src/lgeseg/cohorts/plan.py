@@ -99,7 +99,8 @@ class Plan(BaseModel):
         that is known or scored goes unwritten.
         """
         adapt, test = ([c.mask_values for c in self.cases(s)] for s in (Split.ADAPT, Split.TEST))
-        values = filter(None, [*adapt, self.start and self.start.card.mask_values, *test])
+        start = [self.start.card.mask_values] if self.start else []
+        values = [own for own in (*adapt, *start, *test) if own]
         return max(values, key=lambda own: np.count_nonzero(own.table), default=MSCMRSEG)
 
     def require_sound(self) -> None:
