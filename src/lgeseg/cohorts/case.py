@@ -24,13 +24,15 @@ class Case:
     dataset: str = ""
     # Its data set keeps it for testing, so it is never trained on.
     test_only: bool = False
+    # Whether scar and MVO masks that lie beside the mask are labels too.
+    findings_beside: bool = True
 
     def read(self) -> tuple[nifti.NiftiVolume, Labels, MaskValues]:
         """The scan, its labels on the same grid, and the values that they were read with."""
         assert self.mask
         scan = read_scan(self.image)
         try:
-            return scan, *read_labels(self.mask, scan, self.mask_values)
+            return scan, *read_labels(self.mask, scan, self.mask_values, self.findings_beside)
         except UnknownValuesError:
             raise InputError(
                 f"Nothing says which structure each mask value marks in {self.dataset}. "

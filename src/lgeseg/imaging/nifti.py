@@ -82,13 +82,17 @@ def read_volume(source: Path | nib.Nifti1Image) -> NiftiVolume:
 
 
 def write_mask(path: Path, values: NDArray[Any], scan: NiftiVolume) -> None:
-    """Writes integer voxels with the scan's axes and geometry, and nothing else of its header."""
+    write_atomically(path, mask_bytes(values, scan))
+
+
+def mask_bytes(values: NDArray[Any], scan: NiftiVolume) -> bytes:
+    """Integer voxels with the scan's axes and geometry, and nothing else of its header."""
     voxels = values.transpose(np.argsort(scan.file_axes)).reshape(scan.header.get_data_shape())
     kind: Any = nib.Nifti2Image if isinstance(scan.header, nib.Nifti2Header) else nib.Nifti1Image
     image = kind(voxels, None)
     for field in _GEOMETRY_FIELDS:
         image.header[field] = scan.header[field]
-    write_atomically(path, gzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
 
 
 @contextmanager
