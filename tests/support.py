@@ -9,6 +9,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from lgeseg.schemas.config import Config, overlay
+
 LGESEG = [sys.executable, "-m", "lgeseg"]
 REPOSITORY = Path(__file__).parents[1]
 ADAPT_ON = ["patient1", "patient2"]
@@ -17,12 +19,14 @@ ADAPT_ON = ["patient1", "patient2"]
 # Learns the phantom in seconds.
 TINY = """
 dice_floor = 0.5
+scar_floor = 0
 [recipe]
 patch_px = 64
 preprocessing.pixel_mm = 2.5
 network.widths = [8, 16, 24, 32]
 source = { steps = 150, epoch_steps = 25, learning_rate = 0.015 }
 adapt = { steps = 250, epoch_steps = 25, learning_rate = 0.015 }
+fine_tune = { steps = 60, epoch_steps = 30, learning_rate = 0.002 }
 """
 
 SPACING = (8.0, 1.5, 1.25)
@@ -40,6 +44,23 @@ def real_data(name):
 
 def lgeseg(*arguments):
     return subprocess.run([*LGESEG, *map(str, arguments)], capture_output=True, text=True)
+
+
+def changed(config, **changes):
+    return Config(**overlay(config.model_dump(), changes))
+
+
+def run_again(run, data, config, adapt_on=ADAPT_ON, start=None):
+    """Runs the pipeline in this process. Returns the outcome, and the nodes that made something."""
+    from lgeseg.pipeline.local import run_locally
+    from lgeseg.pipeline.planning import plan_run
+
+    plan, config = plan_run([data], adapt_on, config, start)
+    plan.require_trainable()
+    before = set(run.artifacts.glob("*/[a-z]*/*"))
+    with run.claimed():
+        outcome = run_locally(plan, config, run)
+    return outcome, {path.parts[-3] for path in set(run.artifacts.glob("*/[a-z]*/*")) - before}
 
 
 def noise(seed=0):

@@ -3,13 +3,14 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from lgeseg.cohorts.plan import make_plan
 from lgeseg.schemas.config import Config, parse_config
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
-from lgeseg.schemas.labels import ACDC, EMIDEC, MaskValues
+from lgeseg.schemas.labels import ACDC, EMIDEC, MSCMRSEG, MaskValues
 
 from support import blocks, lgeseg, noise, real_data, save, stored_as
 
@@ -20,7 +21,7 @@ def data(tmp_path):
     scans = [(1, "C0"), (2, "C0"), (1, "T2"), (1, "LGE"), (2, "LGE"), (3, "LGE"), (10, "LGE")]
     for seed, (patient, tag) in enumerate(scans):
         save(folder / f"c0t2lge/patient{patient}_{tag}.nii.gz", noise(seed))
-        save(folder / f"{tag.lower()}gt/patient{patient}_{tag}_manual.nii.gz", blocks())
+        save(folder / f"{tag.lower()}gt/patient{patient}_{tag}_manual.nii.gz", np.roll(blocks(), seed % 5, 2))
     return folder
 
 
@@ -60,7 +61,7 @@ def test_acdc_and_emidec_together_keep_their_own_values_and_patients(data, tmp_p
     plan.require_trainable()
     assert plan.patients(Split.SOURCE) == ["lab/patient1", "lab/patient2", "acdc/patient1"]
     assert plan.cases(Split.SOURCE)[-1].mask_values == ACDC
-    assert plan.lge_mask_values() == EMIDEC
+    assert plan.cases(Split.ADAPT)[0].mask_values == EMIDEC
 
 
 def test_a_name_in_two_data_sets_must_be_spelt_out(data, tmp_path):
@@ -181,9 +182,26 @@ def test_a_structure_that_is_never_outlined_is_not_learnt_as_background(data):
 def test_empty_splits_say_why(data):
     with pytest.raises(InputError, match="no labelled LGE patient is left to test on"):
         plan_of(data, adapt_on=[f"patient{n}" for n in (1, 2, 3, 10)]).require_trainable()
-    shutil.rmtree(data / "c0gt"), shutil.rmtree(data / "t2gt")
-    with pytest.raises(InputError, match="The source split is empty"):
+    shutil.rmtree(data / "lgegt")
+    with pytest.raises(InputError, match="The adapt split is empty"):
         plan_of(data).require_trainable()
+
+
+@pytest.mark.parametrize("mask", ["lgegt/patient2_LGE_manual.nii.gz", "copy.nii.gz"])
+def test_a_test_mask_is_never_trained_on_with_another_sequence(mask, data):
+    shutil.copy(data / "lgegt/patient2_LGE_manual.nii.gz", data / "copy.nii.gz")
+    (data / "scans.csv").write_text(MANIFEST + f"7,T2,c0t2lge/patient1_T2.nii.gz,{mask},")
+    [problem] = plan_of(data / "scans.csv").problems
+    assert "is the test mask of 7, but it would be trained on" in problem
+
+
+def test_a_structure_that_is_scored_is_also_written(data):
+    save(data / "lgegt/patient1_LGE_manual.nii.gz", blocks((2, 1, 0)))
+    header, *rows = MANIFEST.splitlines()
+    values = ("mscmrseg", "emidec", "mscmrseg")
+    lines = [f"{header},mask_values", *map(",".join, zip(rows, values, strict=True))]
+    (data / "scans.csv").write_text("\n".join(lines))
+    assert plan_of(data / "scans.csv").lge_mask_values() == MSCMRSEG
 
 
 def test_a_drawn_split_is_by_patient_and_follows_the_seed(data):

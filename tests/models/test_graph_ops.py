@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from lgeseg.cohorts.phantom import make_phantom
 from lgeseg.models.clahe import clahe
-from lgeseg.models.inference.connected_components import keep_largest
+from lgeseg.models.inference.connected_components import keep_largest, largest_component
 from lgeseg.models.preprocessing import prepare_image, prepare_labels
+from lgeseg.schemas.labels import Label, region
 from lgeseg.schemas.recipe import Preprocessing
 from lgeseg.schemas.sequence import Sequence
 
@@ -39,8 +40,18 @@ def test_the_largest_pieces_are_scipys(seed, slices, classes):
     assert ((kept == labels) | (kept == 0)).all()
     for label in range(1, classes):
         pieces, _ = ndimage.label(labels == label)
-        assert (kept == label).sum() == np.bincount(pieces.ravel())[1:].max()
-        assert ndimage.label(kept == label)[1] == 1
+        sizes = np.bincount(pieces.ravel())
+        ours = np.unique(pieces[kept == label])
+        assert sizes[ours].sum() == (kept == label).sum() and sizes[ours].max() == sizes[1:].max()
+        assert largest_component(tf.constant(labels == label)).numpy().sum() == sizes[1:].max()
+
+
+def test_a_piece_is_kept_only_in_line_with_the_largest_and_beyond_its_slices():
+    labels = np.zeros((8, 20, 20), np.int32)
+    labels[:4, 2:8, 2:8] = labels[5:, 3:8, 3:8] = 1
+    expected = labels.copy()
+    labels[1:3, 12:18, 12:18] = labels[5:, 12:17, 2:7] = 1
+    np.testing.assert_equal(keep_largest(tf.constant(labels), 4).numpy(), expected)
 
 
 def prepared(image, spacing=(6, 1.1, 1.1)):
@@ -68,6 +79,6 @@ def test_hot_pixels_do_not_matter():
 
 def test_shares_keep_each_structures_area():
     phantom = make_phantom(1, Sequence.LGE)
-    shares = prepare_labels(phantom.labels, tf.constant(phantom.spacing_mm), Preprocessing())
-    expected_mm2 = np.bincount(phantom.labels.ravel())[1:] * 1.1**2
+    shares = prepare_labels(phantom.nested, tf.constant(phantom.spacing_mm), Preprocessing())
+    expected_mm2 = [region(phantom.nested, label).sum() * 1.1**2 for label in Label]
     assert shares.numpy().sum((0, 1, 2)) / 255 * 1.25**2 == pytest.approx(expected_mm2, rel=0.01)

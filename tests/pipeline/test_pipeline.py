@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import traceback
 from pathlib import Path
@@ -18,27 +19,12 @@ from lgeseg.cohorts.phantom import make_phantom
 from lgeseg.cohorts.plan import make_plan
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas import limits
-from lgeseg.schemas.config import Config, overlay
 from lgeseg.schemas.errors import InputError, LgesegError, PipelineError
-from lgeseg.schemas.labels import MSCMRSEG, Label
+from lgeseg.schemas.labels import FINDINGS, MYOPS, Label
 from lgeseg.schemas.model_card import ModelCard, versions
 from lgeseg.schemas.sequence import Sequence
 
-from support import ADAPT_ON, TINY, lgeseg
-
-
-def changed(config, **changes):
-    return Config(**overlay(config.model_dump(), changes))
-
-
-def run_again(run, cohort, config):
-    """The outcome, and the nodes that made something new."""
-    from lgeseg.pipeline.local import run_locally
-
-    before = set(run.artifacts.glob("*/[a-z]*/*"))
-    with run.claimed():
-        outcome = run_locally(make_plan([cohort], ADAPT_ON, config), config, run)
-    return outcome, {path.parts[-3] for path in set(run.artifacts.glob("*/[a-z]*/*")) - before}
+from support import ADAPT_ON, TINY, changed, lgeseg, run_again
 
 
 def checkpoints(run):
@@ -46,10 +32,22 @@ def checkpoints(run):
 
 
 def weights(run, node, config):
-    from lgeseg.models.export import load_weights
+    from lgeseg.models.networks import build_network
+    from lgeseg.models.weights import read_weights
 
     newest = max((run.artifacts / node / "model").iterdir(), key=lambda path: int(path.name))
-    return load_weights(newest / "Format-Serving", config.recipe)
+    like = build_network(config.recipe.network).get_weights()
+    return read_weights(newest / "Format-Serving", like)
+
+
+def cache_keys(plan, config, folder):
+    from lgeseg.pipeline import nodes, records
+    from lgeseg.pipeline.dag import build_pipeline
+
+    run = RunFolder(folder)
+    pipeline = build_pipeline(plan, config, run, records.sqlite(run))
+    compiled = [node.pipeline_node for node in nodes.compile_run(pipeline, "id").nodes]
+    return {node.node_info.id: node.parameters for node in compiled}
 
 
 @pytest.fixture
@@ -72,7 +70,9 @@ def test_a_good_model_is_blessed_and_pushed(trained):
     assert result.unseen["hd95/RV"] == pytest.approx(np.mean(unseen))
     assert json.loads(run.scores.read_text())["cohort"] == result.cohort
     card = ModelCard.read(outcome.pushed)
-    assert (card.format_version, card.mask_values, card.scores) == (1, MSCMRSEG, result.cohort)
+    assert (card.format_version, card.mask_values, card.scores) == (2, MYOPS, result.cohort)
+    assert card.phantoms_only and card.findings == FINDINGS and len(card.trained_on) == 2
+    assert result.cohort["dice_affected/Scar"] > 0.2
     assert card.recipe["patch_px"] == 64
 
 
@@ -106,14 +106,14 @@ def test_an_unchanged_run_trains_and_pushes_nothing(copy, cohort, tiny):
     before, pushed = checkpoints(copy), versions(copy.serving)
     outcome, made = run_again(copy, cohort, tiny)
     # There is a baseline now, so the model is evaluated against itself.
-    assert made <= {"Evaluator", "Packager", "Pusher", "RunReport"}
+    assert made <= {"Evaluator", "BlessingGate", "Packager", "Pusher", "RunReport"}
     assert outcome.evaluation.baseline == outcome.evaluation.cohort
     assert [outcome.pushed] == versions(copy.serving) == pushed and checkpoints(copy) == before
 
 
 def test_a_worse_model_is_not_pushed_and_starts_from_the_source(copy, cohort, tiny):
     before, pushed = checkpoints(copy), versions(copy.serving)
-    config = changed(tiny, dice_floor=0, recipe={"adapt": {"steps": 0}})
+    config = changed(tiny, dice_floor=0, scar_floor=0, recipe={"adapt": {"steps": 0}})
     outcome, made = run_again(copy, cohort, config)
     assert not made & {"NiftiExampleGen", "Transform"} and checkpoints(copy) == before
     np.testing.assert_equal(weights(copy, "LgeTrainer", tiny), weights(copy, "SourceTrainer", tiny))
@@ -147,6 +147,7 @@ def test_masks_with_no_rv_are_scored_without_it_and_do_not_unteach_it(cohort, ti
         if case.sequence is Sequence.LGE:
             mask, values = nib.load(case.mask), '"myo=200,lv=500"'
             voxels = np.array(mask.dataobj)
+            voxels[voxels == 2221] = 200
             nib.Nifti1Image(voxels * (voxels != 600), None, mask.header).to_filename(case.mask)
         rows.append(f"{case.patient},{case.sequence},{case.image},{case.mask},{values}")
     (data / "list.csv").write_text("\n".join(rows))
@@ -159,28 +160,34 @@ def test_masks_with_no_rv_are_scored_without_it_and_do_not_unteach_it(cohort, ti
     assert score(labels, phantom.labels, phantom.spacing_mm, [Label.RV])["dice/RV"] > 0.6
 
 
+def test_other_voxels_under_the_same_size_and_time_are_read_again(cohort, tiny, tmp_path):
+    data = shutil.copytree(cohort, tmp_path / "phantom")
+    packed, scan = data / "c0t2lge/patient1_LGE.nii.gz", data / "c0t2lge/patient1_LGE.nii"
+    scan.write_bytes(gzip.decompress(packed.read_bytes()))
+    packed.unlink()
+    before, status = cache_keys(make_plan([data], ADAPT_ON, tiny), tiny, tmp_path), scan.stat()
+    content = bytearray(scan.read_bytes())
+    content[-2] ^= 1
+    scan.write_bytes(content)
+    os.utime(scan, ns=(status.st_atime_ns, status.st_mtime_ns))
+    after = cache_keys(make_plan([data], ADAPT_ON, tiny), tiny, tmp_path)
+    assert after["NiftiExampleGen"] != before["NiftiExampleGen"]
+
+
 def test_changed_code_reruns_what_depends_on_it(cohort, tiny, tmp_path, monkeypatch):
-    from lgeseg.pipeline import nodes, records
-    from lgeseg.pipeline.dag import build_pipeline
-
-    def cache_keys():
-        run = RunFolder(tmp_path)
-        pipeline = build_pipeline(plan, tiny, run, records.sqlite(run))
-        compiled = [node.pipeline_node for node in nodes.compile_run(pipeline, "id").nodes]
-        return {node.node_info.id: node.parameters for node in compiled}
-
     plan, read = make_plan([cohort], ADAPT_ON, tiny), Path.read_bytes
-    before = cache_keys()
+    before = cache_keys(plan, tiny, tmp_path)
     for file, expected in {
         "nifti.py": {"NiftiExampleGen"},
         "clahe.py": {"Transform", "SourceTrainer", "LgeTrainer"},
         "losses.py": {"SourceTrainer", "LgeTrainer"},
-        "scores.py": {"Evaluator", "SourceEvaluator", "RunReport"},
+        "scores.py": {"Evaluator", "StartEvaluator", "RunReport"},
         "packager.py": {"Packager"},
         "server.py": set(),
     }.items():
         monkeypatch.setattr(Path, "read_bytes", lambda p, f=file: read(p) + b"#" * (p.name == f))
-        assert {node for node, key in cache_keys().items() if key != before[node]} == expected
+        after = cache_keys(plan, tiny, tmp_path)
+        assert {node for node in after if after[node] != before[node]} == expected
 
 
 def test_folds_share_a_source_and_push_their_ensemble(copy, cohort, tiny):
