@@ -9,21 +9,43 @@ from lgeseg.schemas.progress import Progress
 from lgeseg.schemas.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from lgeseg.api.acceptance import accept
+    from lgeseg.api.evaluation import evaluate
+    from lgeseg.api.measurement import measure
+    from lgeseg.api.prediction import predict
     from lgeseg.api.training import train
+    from lgeseg.results.result import Batch, Result
+    from lgeseg.schemas.measures import Comparison, Measures
     from lgeseg.serving.segmenter import Segmenter
 
 __all__ = [
+    "Batch",
+    "Comparison",
     "InputError",
     "LgesegError",
+    "Measures",
     "PipelineError",
     "Progress",
+    "Result",
     "Segmenter",
     "__version__",
+    "accept",
+    "evaluate",
+    "measure",
+    "predict",
     "train",
 ]
 # Imported on demand, so that `import lgeseg` and the command line start at once.
 _HOMES = {
+    "Batch": "results.result",
+    "Comparison": "schemas.measures",
+    "Measures": "schemas.measures",
+    "Result": "results.result",
     "Segmenter": "serving.segmenter",
+    "accept": "api.acceptance",
+    "evaluate": "api.evaluation",
+    "measure": "api.measurement",
+    "predict": "api.prediction",
     "train": "api.training",
 }
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lgeseg.imaging.volume import Spacing
-from lgeseg.schemas.labels import Label, Labels, Region
-from lgeseg.schemas.measures import ScarRule
+from lgeseg.schemas.labels import Label, Labels, Region, region
+from lgeseg.schemas.measures import DEFAULT_SD, ScarRule
 
-Field = NDArray[np.floating]
+type Field = NDArray[np.floating]
 
 # This near an edge of the wall, a voxel may be part blood or part fat.
 _RIM_MM = 2.0
@@ -21,9 +21,28 @@ _SEED_ML = 0.3
 _SEED_LEVEL = 0.8
 # Infarcts spread from the inner wall outwards, so outer voxels must be brighter to count.
 _DEPTH_PENALTY = 0.3
-_DEVIATIONS = 5
+# Blood must stand this many of remote muscle's standard deviations above it, to serve as an anchor.
+_LEAST_CONTRAST_SD = 1.0
+# Of the peak. Scar begins at 0.5 (Roes et al., Circ Cardiovasc Imaging 2009).
+_GREY_ZONE_LEVEL = 0.35
+_LEAST_REMOTE_VOXELS = 10
+# No-reflow starts at the endocardium and stays clear of the epicardium. A speck may lie anywhere.
+_DEEPEST_CORE = 0.65
+_SPECK_MM2 = 10.0
 _REMOTE_SECTORS = 6
 _IN_PLANE = np.ones((1, 3, 3), bool)
+
+
+class Unmeasurable(Exception):
+    """The rule cannot tell scar in this scan; the message says why."""
+
+
+@dataclass(frozen=True)
+class Enhancement:
+    # With the dark cores that it encloses.
+    scar: Region
+    # Of the `fwhm` rule only.
+    grey_zone: Region | None = None
 
 
 @dataclass(frozen=True)
@@ -35,21 +54,55 @@ class _Wall:
     spacing_mm: Spacing
 
 
-def find_scar(image: Field, labels: Labels, spacing_mm: Spacing, rule: ScarRule) -> Region:
-    """`labels` must hold both Myo and LV. A dark core enclosed by scar (no-reflow) is scar."""
-    myo, cavity = labels == Label.Myo, labels == Label.LV
+def find_scar(
+    image: Field,
+    labels: Labels,
+    spacing_mm: Spacing,
+    rule: ScarRule,
+    sd: float = DEFAULT_SD,
+    remote: Region | None = None,
+) -> Enhancement:
+    """`labels` must hold both Myo and LV. `remote` is healthy muscle that a person has drawn."""
+    myo, cavity = region(labels, Label.Myo), region(labels, Label.LV)
     inner_mm, outer_mm = _inside_mm(~cavity, spacing_mm), _inside_mm(myo | cavity, spacing_mm)
     core = myo & (np.minimum(inner_mm, outer_mm) > _RIM_MM)
     depth = inner_mm / (inner_mm + outer_mm + 1e-6)
     wall = _Wall(myo, cavity, core if core.any() else myo, depth, spacing_mm)
-    rules = {
-        ScarRule.ANCHORED: _anchored,
-        ScarRule.FWHM: _half_maximum,
-        ScarRule.NSD: _above_remote,
-    }
-    bright = rules[rule](image.astype(np.float64), wall)
-    filled = np.stack([ndimage.binary_fill_holes(one) for one in bright | cavity])
-    return np.asarray(filled & myo)
+    image = image.astype(np.float64)
+    if rule is ScarRule.ANCHORED:
+        return Enhancement(_with_no_reflow(_anchored(image, wall), wall))
+
+    muscle = _darkest_sector(image, wall) if remote is None else image[remote & myo]
+    if remote is not None and muscle.size < _LEAST_REMOTE_VOXELS:
+        raise Unmeasurable(f"under {_LEAST_REMOTE_VOXELS} voxels of the remote region are wall")
+    if rule is ScarRule.NSD:
+        return Enhancement(_with_no_reflow(myo & (image > muscle.mean() + sd * muscle.std()), wall))
+    # Full width at half maximum (Amado et al. 2004), counted from remote muscle's level.
+    above, peak = image - muscle.mean(), np.percentile(image[wall.core], 99) - muscle.mean()
+    scar = _with_no_reflow(myo & (above > peak / 2), wall)
+    around = ndimage.binary_propagation(scar, mask=scar | myo & (above > _GREY_ZONE_LEVEL * peak))
+    return Enhancement(scar, around & ~scar)
+
+
+def _with_no_reflow(bright: Region, wall: _Wall) -> Region:
+    """Adds the dark cores that scar and cavity enclose.
+
+    Healthy wall under a bright outer rim is enclosed too. Unlike a core, it reaches the outer
+    wall, or is larger than the scar that lies clear of the rims.
+    """
+    scar, pixel_mm2 = bright.copy(), wall.spacing_mm[1] * wall.spacing_mm[2]
+    for index in np.flatnonzero(bright.any(axis=(1, 2))):
+        own, depth = bright[index], wall.depth[index]
+        enclosed = ndimage.binary_fill_holes(own | wall.cavity[index]) & wall.myo[index] & ~own
+        holes, _ = ndimage.label(enclosed)
+        solid = np.count_nonzero(own & wall.core[index])
+        for number, box in enumerate(ndimage.find_objects(holes), 1):
+            hole = holes[box] == number
+            if hole.sum() * pixel_mm2 <= _SPECK_MM2 or (
+                hole.sum() <= solid and np.percentile(depth[box][hole], 90) <= _DEEPEST_CORE
+            ):
+                scar[index][box] |= hole
+    return scar
 
 
 def _anchored(image: Field, wall: _Wall) -> Region:
@@ -62,8 +115,11 @@ def _anchored(image: Field, wall: _Wall) -> Region:
     )
     remote = _slice_levels(image, wall.myo, wall.myo, _REMOTE_PERCENTILE)
     contrast = np.median(image[wall.cavity]) - np.percentile(image[wall.myo], _REMOTE_PERCENTILE)
-    if contrast <= 0:
-        return np.zeros_like(wall.myo)
+    if contrast <= _LEAST_CONTRAST_SD * _darkest_sector(image, wall).std():
+        raise Unmeasurable(
+            "blood is no brighter than muscle, and the anchored rule needs bright blood; "
+            "choose the nsd or the fwhm rule"
+        )
     # A slice with scar all the way round has no remote muscle of its own.
     remote = np.minimum(remote, blood - 0.4 * contrast)
     weight = np.where(wall.core, 1.0, 0.25) * wall.myo
@@ -84,20 +140,8 @@ def _anchored(image: Field, wall: _Wall) -> Region:
     return np.asarray(bright & kept[lesions])
 
 
-def _half_maximum(image: Field, wall: _Wall) -> Region:
-    """Full width at half maximum (Amado et al. 2004), counted from remote muscle's level."""
-    remote, peak = _remote(image, wall).mean(), np.percentile(image[wall.core], 99)
-    return np.asarray(wall.myo & (image > (remote + peak) / 2))
-
-
-def _above_remote(image: Field, wall: _Wall) -> Region:
-    """Five standard deviations above remote muscle."""
-    remote = _remote(image, wall)
-    return np.asarray(wall.myo & (image > remote.mean() + _DEVIATIONS * remote.std()))
-
-
-def _remote(image: Field, wall: _Wall) -> Field:
-    """The voxels of the darkest sector, which stands in for a region drawn by hand."""
+def _darkest_sector(image: Field, wall: _Wall) -> Field:
+    """Its voxels, which stand in for a remote region drawn by hand."""
     offsets = np.argwhere(wall.core) - np.argwhere(wall.cavity).mean(axis=0)
     turns = np.arctan2(offsets[:, 1], offsets[:, 2]) / (2 * np.pi) % 1
     sector, voxels = (turns * _REMOTE_SECTORS).astype(int), image[wall.core]
@@ -105,16 +149,16 @@ def _remote(image: Field, wall: _Wall) -> Field:
     return min(sectors, key=lambda own: own.mean())
 
 
-def _slice_levels(image: Field, region: Region, whole: Region, percentile: float) -> Field:
+def _slice_levels(image: Field, part: Region, whole: Region, percentile: float) -> Field:
     """`[slices, 1, 1]`. Each slice is its own breath-hold, with its own brightness."""
     overall = np.percentile(image[whole], percentile)
     levels = [
         np.percentile(one[inside], percentile) if inside.sum() > 20 else overall
-        for one, inside in zip(image, region, strict=True)
+        for one, inside in zip(image, part, strict=True)
     ]
     return np.reshape(levels, (-1, 1, 1))
 
 
-def _inside_mm(region: Region, spacing_mm: Spacing) -> Field:
+def _inside_mm(part: Region, spacing_mm: Spacing) -> Field:
     """The distance to the region's edge, within each slice."""
-    return np.stack([ndimage.distance_transform_edt(one, spacing_mm[1:]) for one in region])
+    return np.stack([ndimage.distance_transform_edt(one, spacing_mm[1:]) for one in part])

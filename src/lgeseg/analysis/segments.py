@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lgeseg.imaging.volume import Spacing
+from lgeseg.analysis.orientation import Unplaceable, anatomical_axes, apex_comes_first
+from lgeseg.imaging.volume import Spacing, Volume
 from lgeseg.schemas.labels import Label, Labels, Region
 from lgeseg.schemas.measures import Segment
 
-Field = NDArray[np.floating]
+type Field = NDArray[np.floating]
 
 _SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
 RINGS = {"basal": _SIX, "mid": _SIX, "apical": ("anterior", "septal", "inferior", "lateral")}
@@ -24,10 +25,6 @@ _CONTACT_MM = 2.5
 _LEAST_WALL_MM = 0.5
 
 
-class Unplaceable(Exception):
-    """The segments cannot be placed on this heart; the message says why."""
-
-
 @dataclass(frozen=True)
 class _Spokes:
     """One slice, along rays from the LV's centre. Angles turn from the columns towards the rows."""
@@ -39,17 +36,17 @@ class _Spokes:
     meets_rv: Region
 
 
-def measure_segments(
-    labels: Labels, scar: Region, spacing_mm: Spacing, affine: NDArray[np.float64] | None
-) -> list[Segment]:
-    """`affine` leads to RAS+ coordinates, which tell the anterior wall from the inferior."""
+def measure_segments(labels: Labels, scar: Region, scan: Volume) -> list[Segment]:
+    """`labels` holds structures only, and may be cropped. Of `scan`, only the geometry is used."""
     stack = [i for i, one in enumerate(labels) if Label.LV in one and Label.Myo in one]
     if len(stack) < len(RINGS):
         raise Unplaceable("fewer than three slices show both the cavity and the wall")
-    if _apex_comes_first(labels[stack]):
+    if (axes := anatomical_axes(scan)) is None:
+        raise Unplaceable("the header does not say which way is anterior")
+    if apex_comes_first(labels, scan):
         stack.reverse()
-    spokes = [_cast(labels[index], scar[index], spacing_mm) for index in stack]
-    around_deg = _degrees_from_anterior_insertion(spokes, spacing_mm, affine)
+    spokes = [_cast(labels[index], scar[index], scan.spacing_mm) for index in stack]
+    around_deg = _degrees_from_anterior_insertion(spokes, axes)
 
     segments: list[Segment] = []
     third = (np.arange(len(stack)) + 0.5) * len(RINGS) // len(stack)
@@ -61,21 +58,6 @@ def measure_segments(
         for index, name in enumerate(names):
             segments.append(_segment(len(segments) + 1, f"{level} {name}", slices, sector == index))
     return segments
-
-
-def _apex_comes_first(labels: Labels) -> bool:
-    """Both ventricles narrow towards the apex. The left alone can mislead: in a stack that reaches
-    the valves, it narrows at the base too.
-    """
-    half, widening = len(labels) // 2, 0.0
-    for ventricle in ((Label.Myo, Label.LV), (Label.RV,)):
-        first, last = (
-            int(np.isin(end, ventricle).sum()) for end in (labels[:half], labels[-half:])
-        )
-        widening += (last - first) / max(first + last, 1)
-    if abs(widening) < 0.02:
-        raise Unplaceable("the heart narrows towards neither end, so the apex is unknown")
-    return bool(widening > 0)
 
 
 def _cast(labels: Labels, scar: Region, spacing_mm: Spacing) -> _Spokes:
@@ -98,9 +80,7 @@ def _cast(labels: Labels, scar: Region, spacing_mm: Spacing) -> _Spokes:
     return _Spokes(wall.sum(1), wall @ radii_mm, scarred.sum(1), scarred @ radii_mm, meets_rv)
 
 
-def _degrees_from_anterior_insertion(
-    spokes: list[_Spokes], spacing_mm: Spacing, affine: NDArray[np.float64] | None
-) -> Field:
+def _degrees_from_anterior_insertion(spokes: list[_Spokes], axes: Field) -> Field:
     """Each ray's angle, warped so that the septum runs from 0 to 120, anterior to inferior."""
     contacts = [one.meets_rv for one in spokes[: len(spokes) * 2 // 3 + 1] if one.meets_rv.any()]
     if not contacts:
@@ -112,10 +92,11 @@ def _degrees_from_anterior_insertion(
     beyond = (turned - ends[1]) % (2 * np.pi) / (2 * np.pi - np.ptp(ends))
     around_deg = np.where(beyond < 1, 120 + 240 * beyond, around_deg)
 
-    if affine is None:
-        raise Unplaceable("the header does not say which way is anterior")
+    # The RV lies in front of the LV and to its right, or to its left in a mirrored heart.
+    if axes[:, 1:] @ (np.sin(middle), np.cos(middle)) @ (1, 1, 0) < -0.5:
+        raise Unplaceable("the header puts the RV behind the LV, so its orientation is in doubt")
     chord = np.exp(1j * (middle + ends[0])) - np.exp(1j * (middle + ends[1]))
-    world = affine[:3, 1:3] @ (np.array([chord.imag, chord.real]) / spacing_mm[1:])
+    world = axes[:, 1:] @ (chord.imag, chord.real)
     # The anterior insertion lies in front of the inferior one, and above it.
     forwards = world @ (0, 1, 1) / np.sqrt(2)
     if abs(forwards) <= 0.2 * np.linalg.norm(world):

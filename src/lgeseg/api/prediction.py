@@ -1,118 +1,141 @@
-"""`lgeseg predict` and `lgeseg measure`: from scans to masks, measures and reports."""
+"""`lgeseg.predict`: from scans to a results folder."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from lgeseg.analysis.measures import measure
-from lgeseg.cli import terminal
-from lgeseg.cli.loading import uncollected
-from lgeseg.cohorts.pairs import values_of
-from lgeseg.imaging import masks, nifti
-from lgeseg.imaging.inputs import find_scans, read_scan
-from lgeseg.imaging.volume import align
-from lgeseg.reports.scan_report import scan_report
-from lgeseg.results.outputs import Output, require_no_clash, scan_name, write_labels
-from lgeseg.results.table import MeasurementTable
+from lgeseg.api.arguments import AnyPath, Given, paths_or_images, scar_choice
+from lgeseg.imaging.inputs import Search, find_scans
+from lgeseg.results.overview import publish
+from lgeseg.results.record import Failure, Provenance, ScarChoice
+from lgeseg.results.result import Batch, Result
+from lgeseg.results.scan import Scan, tell_namesakes_apart
+from lgeseg.results.store import Store
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.files import write_atomically
-from lgeseg.schemas.labels import Labels, MaskValues, Region
-from lgeseg.schemas.measures import Measures, ScarRule
+from lgeseg.schemas.progress import OnProgress, Progress
 
 if TYPE_CHECKING:
-    from lgeseg.serving.segmenter import Prediction
+    from lgeseg.serving.segmenter import Segmenter
 
-# Of a DICOM folder: the series and the phase.
-Choice = tuple[int | None, int | None]
+SEGMENTING = "Segmenting"
+# So that a long batch can be reviewed while it runs.
+_PUBLISH_EVERY_S = 30
 
 
-def predict_files(
-    sources: Sequence[Path], out: Path, choice: Choice, rule: ScarRule, **model: Any
-) -> None:
-    """`model` is `Segmenter`'s arguments. One bad scan does not stop the rest."""
-    paths, passed_over = find_scans(sources)
-    require_no_clash(paths, out)
-    table = MeasurementTable(out)
-    failures: dict[int, str] = {}
+def predict(
+    scans: Given | Iterable[Given],
+    out: AnyPath,
+    *,
+    model: "AnyPath | Segmenter | None" = None,
+    scar: str | None = None,
+    sd: float | None = None,
+    series: int | None = None,
+    phase: int | None = None,
+    overwrite: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Batch:
+    """Segments and measures scans. It skips what is done, and goes on past a scan that fails.
 
-    @contextmanager
-    def noting_failure(number: int) -> Iterator[None]:
+    Args:
+        scans: scan files, DICOM series, folders that hold them at any depth, or nibabel images.
+        out: the results folder.
+        model: a run folder, a SavedModel or a `Segmenter`; by default, the ready model.
+        scar: "anchored", "fwhm" or "nsd", to take scar from that rule and not from the model.
+        sd: the n of the nsd rule.
+        series, phase: which to take, where a scan has several.
+        overwrite: make every result again, even one that a person has corrected or accepted.
+        on_progress: called as each stage begins, and after each scan.
+
+    Raises:
+        InputError: the arguments are wrong, or no scan gave a result.
+        LgesegError: the server cannot be reached. What was done is kept.
+    """
+    choice, report = scar_choice(scar, sd), on_progress or (lambda _: None)
+    store = Store(Path(out), overwrite)
+    given = paths_or_images(scans)
+    paths = [one for one in given if isinstance(one, Path)]
+    search = find_scans(paths, series, phase, on_progress) if paths else Search()
+    found = [Scan(one) for one in (*search.scans, *given) if not isinstance(one, Path)]
+    if not found:
+        reasons = search.undecided or search.passed_over
+        raise InputError("\n".join(map(str, reasons)) or "No scan was given.")
+    tell_namesakes_apart(found)
+
+    from lgeseg.serving.segmenter import Segmenter  # TensorFlow is slow to import
+
+    segmenter = model if isinstance(model, Segmenter) else Segmenter(model)
+    batch = Batch(store.folder.root, licence=segmenter.card.licence)
+    batch.passed_over = [str(remark) for remark in search.passed_over]
+    batch.failures = [
+        Failure(name=one.subject or one.path.name, place=str(one.path.absolute()), reason=str(one))
+        for one in search.undecided
+    ]
+    report(Progress(SEGMENTING, total=len(found)))
+    _Run(store, segmenter, choice, batch, paths, report).work_through(found)
+    if not batch.results:
+        batch.require_complete()
+    return batch
+
+
+class _Run:
+    """One scan is measured and saved while the next is read and segmented."""
+
+    def __init__(
+        self,
+        store: Store,
+        segmenter: "Segmenter",
+        choice: ScarChoice,
+        batch: Batch,
+        searched: list[Path],
+        report: OnProgress,
+    ) -> None:
+        self._store, self._segmenter, self._choice = store, segmenter, choice
+        self._batch, self._searched, self._report = batch, searched, report
+        self._published = time.monotonic()
+
+    def work_through(self, scans: list[Scan]) -> None:
+        waiting: list[tuple[int, Scan, Future[Result]]] = []
+        with ThreadPoolExecutor(1) as saver:
+            try:
+                for number, scan in enumerate(scans, 1):
+                    waiting.append((number, scan, self._begin(scan, saver)))
+                    if len(waiting) > 1:
+                        self._finish(*waiting.pop(0), len(scans))
+            finally:
+                for last in waiting:
+                    self._finish(*last, len(scans))
+                self._publish()
+
+    def _begin(self, scan: Scan, saver: ThreadPoolExecutor) -> Future[Result]:
+        # A server may change its model during a batch. One that has gone ends the batch.
+        card = self._segmenter.card
+        provenance = Provenance.of_model(card, self._choice)
+        draft = cache(lambda: self._segmenter.draft(scan.volume, card))
         try:
-            yield
-        except InputError as error:
-            screen.print(f"{number}/{len(paths)} {paths[number - 1]} failed")
-            failures[number] = str(error)
+            if self._store.needs_draft(scan, provenance):
+                draft()
+        except Exception as error:
+            failed: Future[Result] = Future()
+            failed.set_exception(error)
+            return failed
+        return saver.submit(self._store.add, scan, provenance, draft)
 
-    def save(number: int, path: Path, scan: nifti.NiftiVolume, found: "Prediction") -> None:
-        with noting_failure(number):
-            mask = write_labels(path, scan, found.labels, found.mask_values, out)
-            labelled = found.mask_values.labelled
-            labels = found.labels * np.isin(found.labels, list(labelled))
-            measures, scar = measure(scan, labels, labelled, rule, found.confidence)
-            _write_findings(path, scan, labels, scar, measures, out)
-            table.add(scan_name(path), measures)
-            flags = f"  CHECK: {'; '.join(measures.flags)}" if measures.flags else ""
-            screen.print(f"{number}/{len(paths)} {mask}{flags}")
+    def _finish(self, number: int, scan: Scan, saving: Future[Result], total: int) -> None:
+        try:
+            self._batch.results.append(result := saving.result())
+            note = str(result)
+        except Exception as error:  # whatever it is, it need not be the next scan's fate
+            self._batch.failures.append(Failure.of(scan.name, str(scan), error))
+            note = f"{scan} failed"
+        scan.release()
+        self._report(Progress(done=number, total=total, note=note))
+        if time.monotonic() - self._published > _PUBLISH_EVERY_S:
+            self._publish()
 
-    # One scan is measured and saved while the next is read and segmented.
-    with terminal.chatter_to(None) as screen, ThreadPoolExecutor(1) as saver:
-        with uncollected():
-            from lgeseg import Segmenter
-
-        segmenter = Segmenter(**model)
-        if passed_over:
-            screen.print(f"Passing over {len(passed_over)} files named as masks, bSSFP or T2.")
-        saving = saver.submit(lambda: None)
-        for number, path in enumerate(paths, 1):
-            with noting_failure(number):
-                scan = read_scan(path, *choice)
-                found = segmenter.segment(scan.voxels, scan.spacing_mm)
-                saving.result()
-                saving = saver.submit(save, number, path, scan, found)
-        saving.result()
-        if len(failures) < len(paths):
-            screen.print(f"Mask values: {found.mask_values}. Measures: {table.path}")
-    if failures:
-        causes = (failures[number] for number in sorted(failures))
-        raise InputError("\n".join([f"{len(failures)} of {len(paths)} scans failed:", *causes]))
-
-
-def measure_files(
-    path: Path,
-    mask: Path,
-    out: Path | None,
-    choice: Choice,
-    rule: ScarRule,
-    values: MaskValues | None,
-) -> Measures:
-    scan = read_scan(path, *choice)
-    voxels = masks.whole_numbers(align(nifti.read_volume(mask), scan), str(mask))
-    values = values or values_of(mask, voxels)
-    labels = masks.to_labels(voxels, values, str(mask))
-    measures, scar = measure(scan, labels, values.labelled, rule)
-    if out:
-        if Output.SCAR.path(path, out).resolve() == mask.resolve():
-            raise InputError(f"The scar mask would overwrite {mask}. Choose another --out.")
-        table = MeasurementTable(out)
-        out.mkdir(parents=True, exist_ok=True)
-        _write_findings(path, scan, labels, scar, measures, out)
-        table.add(scan_name(path), measures)
-    return measures
-
-
-def _write_findings(
-    path: Path,
-    scan: nifti.NiftiVolume,
-    labels: Labels,
-    scar: Region | None,
-    measures: Measures,
-    out: Path,
-) -> None:
-    written = np.zeros_like(labels) if scar is None else scar.astype(np.uint8)
-    nifti.write_mask(Output.SCAR.path(path, out), written, scan)
-    page = scan_report(scan_name(path), scan, labels, scar, measures)
-    write_atomically(Output.REPORT.path(path, out), page)
+    def _publish(self) -> None:
+        self._store.folder.note_failures(self._searched, self._batch.failures)
+        self._batch.notes = publish(self._store.folder)
+        self._published = time.monotonic()

@@ -24,4 +24,8 @@ Json = Annotated[bool, Option("--json", help="Print JSON, not tables.")]
 Values = Annotated[str, Option(help="The mask's values: acdc, emidec, or as in myo=1,lv=2,rv=3.")]
 Series = Annotated[int | None, Option(help="Which series of a DICOM folder, if it has several.")]
 Phase = Annotated[int | None, Option(help="Which phase of a DICOM series, if it has several.")]
-Scar = Annotated[Literal["anchored", "fwhm", "nsd"], Option(help="The rule that finds scar.")]
+Scar = Annotated[
+    Literal["anchored", "fwhm", "nsd"] | None,
+    Option(help="Find scar by this threshold rule, even if the model or the mask has its own."),
+]
+Sd = Annotated[float | None, Option(help="The n of the nsd rule; 5 unless given.")]

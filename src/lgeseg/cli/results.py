@@ -1,22 +1,31 @@
 """The commands that use a model, or its masks."""
 
-import json
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from lgeseg.cli.options import Json, Phase, Scar, Series, Values
+from lgeseg.cli.options import Json, Phase, Scar, Sd, Series, Values
+from lgeseg.schemas.progress import OnProgress, Progress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from lgeseg.results.result import Batch
 
 commands = typer.Typer()
+_SEARCH_LINE_EVERY_S = 5
 
 
 @commands.command()
 def predict(
-    scans: Annotated[list[Path], Argument(help="NIfTI files, DICOM series, or folders of them.")],
+    scans: Annotated[list[Path], Argument(help="Scans, or folders that hold them at any depth.")],
     out: Annotated[Path, Option(help="The folder for masks, reports and measurements.csv.")],
-    model: Annotated[Path | None, Option(help="A run folder or a SavedModel.")] = None,
+    model: Annotated[
+        Path | None, Option(help="A run folder or a SavedModel. By default, the ready model.")
+    ] = None,
     server: Annotated[str | None, Option(metavar="HOST:PORT", help="Instead of --model.")] = None,
     version: Annotated[int | None, Option(help="The server's version of the model.")] = None,
     tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False,
@@ -24,16 +33,107 @@ def predict(
         Path | None, Option(exists=True, dir_okay=False, help="The same, trusting this PEM file.")
     ] = None,
     timeout: Annotated[float, Option(min=0.1, help="Seconds to allow the server a scan.")] = 120,
-    scar: Scar = "anchored",
+    scar: Scar = None,
+    sd: Sd = None,
+    series: Series = None,
+    phase: Phase = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Make every result again, even a corrected one.")
+    ] = False,
+) -> None:
+    """Segment LGE scans, and measure them."""
+    from lgeseg.api import prediction
+    from lgeseg.cli import terminal
+    from lgeseg.cli.loading import uncollected
+
+    with terminal.chatter_to(None) as screen:
+        with uncollected():
+            from lgeseg.serving.segmenter import Segmenter
+
+        batch = prediction.predict(
+            scans,
+            out,
+            model=Segmenter(
+                model, server=server, version=version, tls=tls_ca or tls, timeout_s=timeout
+            ),
+            scar=scar,
+            sd=sd,
+            series=series,
+            phase=phase,
+            overwrite=overwrite,
+            on_progress=_line_for_each_scan(screen, after=prediction.SEGMENTING),
+        )
+        if batch.passed_over:
+            screen.print(
+                f"Passed over {len(batch.passed_over)} files or series that are not short-axis "
+                "LGE. `lgeseg scans` says why."
+            )
+        screen.print(f"Mask values: {batch.results[-1].mask_values}.")
+        if batch.licence:
+            screen.print(f"The model's licence: {batch.licence}")
+        _conclude(screen, batch)
+
+
+@commands.command()
+def measure(
+    scan: Annotated[Path, Argument(help="A scan, or a results folder to bring up to date.")],
+    mask: Annotated[Path | None, Argument(help="The scan's mask.")] = None,
+    as_json: Json = False,
+    out: Annotated[Path | None, Option(help="A folder for the masks and the report.")] = None,
+    values: Values = "",
+    scar: Scar = None,
+    sd: Sd = None,
+    remote: Annotated[
+        Path | None, Option(help="A mask of healthy muscle, for nsd or fwhm.")
+    ] = None,
     series: Series = None,
     phase: Phase = None,
 ) -> None:
-    """Segment LGE scans, and measure them."""
-    from lgeseg.api.prediction import predict_files
-    from lgeseg.schemas.measures import ScarRule
+    """Volumes, mass, scar and wall thickness, from any mask or a folder's edited ones."""
+    from lgeseg.api import measurement
+    from lgeseg.cli import tables, terminal
+    from lgeseg.schemas.measures import Measures
 
-    remote = {"server": server, "version": version, "tls": tls_ca or tls, "timeout_s": timeout}
-    predict_files(scans, out, (series, phase), ScarRule(scar), model=model, **remote)
+    screen = terminal.console()
+    found: Measures | Batch = measurement.measure(  # type: ignore[call-overload]
+        scan,
+        mask,
+        out=out,
+        values=values,
+        scar=scar,
+        sd=sd,
+        remote=remote,
+        series=series,
+        phase=phase,
+        on_progress=None if as_json else _line_for_each_scan(screen),
+    )
+    if isinstance(found, Measures):
+        if as_json:
+            typer.echo(found.model_dump_json(indent=2))
+        else:
+            tables.print_measures(screen, found)
+    elif as_json:
+        typer.echo(found.measures_json())
+        found.require_complete()
+    else:
+        screen.print(f"Measured again: {len(found.results) or 'nothing, as no mask has changed'}.")
+        _conclude(screen, found)
+
+
+@commands.command()
+def accept(
+    folder: Annotated[Path, Argument(help="A results folder.")],
+    names: Annotated[list[str], Argument(help="Results' names, or any of their files.")],
+    undo: Annotated[bool, Option("--undo", help="Take the acceptance back.")] = False,
+) -> None:
+    """Accept results as they are, so that they are kept and can be trained on."""
+    from lgeseg.api import acceptance
+    from lgeseg.cli import terminal
+
+    screen, batch = terminal.console(), acceptance.accept(folder, names, undo=undo)
+    for result in batch.results:
+        screen.print(f"{result.name} is {result.review}.")
+    _conclude(screen, batch)
 
 
 @commands.command()
@@ -43,51 +143,44 @@ def evaluate(
     as_json: Json = False,
     values: Values = "",
     predicted_values: Annotated[str, Option(help="The predictions' values, if they differ.")] = "",
+    report: Annotated[
+        Path | None, Option(help="An HTML file to write, with Bland-Altman plots and ICCs.")
+    ] = None,
 ) -> None:
-    """Score masks: Dice, Jaccard, HD, HD95 and ASD."""
-    from lgeseg.analysis.scores import average
-    from lgeseg.api.evaluation import compare_files
+    """Score masks: Dice, Jaccard, HD, HD95 and ASD, scar, and the agreement of measures."""
+    from lgeseg.api import evaluation
     from lgeseg.cli import tables, terminal
-    from lgeseg.cohorts.pairs import pair_masks
-    from lgeseg.imaging.masks import parse_values
 
-    given = [parse_values(text) if text else None for text in (values, predicted_values)]
-    pairs = pair_masks(predicted, true)
-    for mask in pairs.unpaired:
-        typer.echo(f"Not scored, as it has no partner: {mask}", err=True)
-    scans = {name: compare_files(*pair, *given) for name, pair in pairs.by_name.items()}
-    mean = average(scans.values())
+    found = evaluation.evaluate(
+        predicted, true, values=values, predicted_values=predicted_values, report=report
+    )
+    for note in (*(f"Not scored, as it has no partner: {m}" for m in found.unpaired), *found.notes):
+        typer.echo(note, err=True)
     if as_json:
-        unpaired = [str(mask) for mask in pairs.unpaired]
-        typer.echo(json.dumps({"mean": mean, "scans": scans, "unpaired": unpaired}, indent=2))
-        return
-    screen = terminal.console()
-    if len(scans) > 1:
-        screen.print(tables.dice_table(scans))
-        screen.print(f"Mean over the {len(scans)} scans:")
-    tables.print_scores(screen, mean)
-
-
-@commands.command()
-def measure(
-    scan: Annotated[Path, Argument(help="A NIfTI file or a DICOM series.")],
-    mask: Annotated[Path, Argument(help="Its mask, as NIfTI.")],
-    as_json: Json = False,
-    out: Annotated[Path | None, Option(help="A folder for the scar mask and the report.")] = None,
-    values: Values = "",
-    scar: Scar = "anchored",
-    series: Series = None,
-    phase: Phase = None,
-) -> None:
-    """Volumes, mass, scar and wall thickness, from any mask."""
-    from lgeseg.api.prediction import measure_files
-    from lgeseg.cli import tables, terminal
-    from lgeseg.imaging.masks import parse_values
-    from lgeseg.schemas.measures import ScarRule
-
-    given = parse_values(values) if values else None
-    measures = measure_files(scan, mask, out, (series, phase), ScarRule(scar), given)
-    if as_json:
-        typer.echo(measures.model_dump_json(indent=2))
+        typer.echo(found.model_dump_json(indent=2))
     else:
-        tables.print_measures(terminal.console(), measures)
+        tables.print_comparison(terminal.console(), found)
+
+
+def _line_for_each_scan(screen: "Console", after: str = "") -> OnProgress:
+    """Until the stage `after` begins, news is of a search, and is shown only now and then."""
+    searching, shown = bool(after), time.monotonic()
+
+    def show(progress: Progress) -> None:
+        nonlocal searching, shown
+        if searching and progress.stage == after:
+            searching = False
+        elif searching and time.monotonic() - shown > _SEARCH_LINE_EVERY_S:
+            screen.print(f"Looking for scans: {progress}")
+            shown = time.monotonic()
+        elif not searching and progress.note:
+            screen.print(str(progress))
+
+    return show
+
+
+def _conclude(screen: "Console", batch: "Batch") -> None:
+    for note in batch.notes:
+        screen.print(note)
+    screen.print(f"Measures: {batch.table}. To review: {batch.index}")
+    batch.require_complete()

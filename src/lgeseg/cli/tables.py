@@ -9,7 +9,7 @@ from rich.table import Table
 from lgeseg.analysis.scores import FINDING_HEADINGS, HEADINGS, OVERLAPS, REGIONS
 from lgeseg.schemas.evaluation import MEAN_DICE, Scores
 from lgeseg.schemas.labels import FINDINGS, STRUCTURES
-from lgeseg.schemas.measures import TITLES, Measures
+from lgeseg.schemas.measures import TITLES, Comparison, Measures
 
 
 def new_table(first: str, *others: str, numbers: bool = True) -> Table:
@@ -52,6 +52,20 @@ def dice_table(rows: Mapping[str, Scores]) -> Table:
     return table
 
 
+def print_comparison(screen: Console, comparison: Comparison) -> None:
+    if len(comparison.scans) > 1:
+        screen.print(dice_table(comparison.scans))
+        screen.print(f"Mean over the {len(comparison.scans)} scans:")
+    print_scores(screen, comparison.mean)
+    if comparison.agreement:
+        table = new_table("", "Bias", "95% limits of agreement", "ICC")
+        for key, own in comparison.agreement.items():
+            limits = " to ".join(f"{limit:.1f}" for limit in own.limits)
+            icc = "" if own.icc is None else f"{own.icc:.3f}"
+            table.add_row(TITLES[key], f"{own.bias:.1f}", limits, icc)
+        screen.print(table)
+
+
 def ablation_table(rows: Mapping[str, Scores]) -> Table:
     """As the paper's Table 1, whose "Myo" distances are the epicardium's."""
     columns = [
@@ -71,9 +85,10 @@ def print_measures(screen: Console, measures: Measures) -> None:
     def cell(value: float | None) -> str:
         return "" if value is None else f"{value:.1f}"
 
-    for key, title in TITLES.items():
+    for key, title in measures.titles.items():
         value = cell(getattr(measures, key)) or f"none: {measures.absent[key]}"
         screen.print(f"{title:<22}{value:>7}")
+    screen.print(f"Scar is from {measures.scar_method}.")
     if measures.segments:
         table = new_table("Segment", "Wall mm", "Scar %", "Transmurality %")
         for one in measures.segments:
@@ -82,5 +97,7 @@ def print_measures(screen: Console, measures: Measures) -> None:
         screen.print(table)
     else:
         screen.print(f"No segments: {measures.absent['segments']}")
+    for note in measures.notes:
+        screen.print(f"Note: {note}.")
     if measures.flags:
         screen.print(f"CHECK: {'; '.join(measures.flags)}")

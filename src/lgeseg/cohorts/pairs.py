@@ -1,26 +1,32 @@
-"""Which predicted mask goes with which true one, and what the values in a mask file mean."""
+"""Which predicted mask goes with which true one, and what a mask's name says of its values."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
+import nibabel as nib
 
 from lgeseg.cohorts.layouts import LAYOUTS, match
-from lgeseg.imaging import masks, nifti
-from lgeseg.imaging.inputs import MASK_SUFFIX, files_in, is_mask
+from lgeseg.imaging.inputs import MASK_SUFFIX, files_in, is_mask, is_volume_file, stem
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.labels import MaskValues
+from lgeseg.schemas.labels import FINDINGS, MaskValues
+
+type Mask = Path | nib.Nifti1Image
+
+# These belong to the mask beside them.
+_PARTS = (*(f"_{finding.name.lower()}" for finding in FINDINGS), "_remote")
 
 
 @dataclass
 class Pairs:
-    by_name: dict[str, tuple[Path, Path]] = field(default_factory=dict)
+    by_name: dict[str, tuple[Mask, Mask]] = field(default_factory=dict)
     unpaired: list[Path] = field(default_factory=list)
 
 
-def pair_masks(predicted: Path, true: Path) -> Pairs:
-    """Two files are a pair. In folders, masks pair up by their scan's name."""
+def pair_masks(predicted: Mask, true: Mask) -> Pairs:
+    """Two masks are a pair. In folders, masks pair up by their scan's name."""
+    if not isinstance(predicted, Path) or not isinstance(true, Path):
+        path = true if isinstance(true, Path) else Path(true.get_filename() or "image")
+        return Pairs({_scan_name(path): (predicted, true)})
     if predicted.is_file() and true.is_file():
         return Pairs({_scan_name(true): (predicted, true)})
     ours, theirs = _masks_by_name(predicted), _masks_by_name(true)
@@ -34,19 +40,13 @@ def pair_masks(predicted: Path, true: Path) -> Pairs:
     return pairs
 
 
-def values_of(mask: Path, voxels: NDArray[Any]) -> MaskValues:
-    """Known from the values themselves, or from a name like those of a public data set's masks."""
-    by_name = (layout.mask_values for layout in LAYOUTS if match(layout.mask, mask))
-    if values := next(by_name, None) or masks.evident_values(voxels):
-        return values
-    raise InputError(
-        f"Nothing says which structure each value marks in {mask}. "
-        "Say so with --values, for example: --values myo=1,lv=2,rv=3"
-    )
+def values_by_name(mask: Path) -> MaskValues | None:
+    return next((layout.mask_values for layout in LAYOUTS if match(layout.mask, mask)), None)
 
 
 def _masks_by_name(source: Path) -> dict[str, Path]:
-    files = [path for path in files_in(source) if nifti.is_nifti(path)]
+    volumes = (path for path in files_in(source) if is_volume_file(path))
+    files = [path for path in volumes if not stem(path).lower().endswith(_PARTS)]
     by_name: dict[str, Path] = {}
     for path in [path for path in files if is_mask(path)] or files:
         if (first := by_name.setdefault(_scan_name(path), path)) != path:
@@ -55,4 +55,4 @@ def _masks_by_name(source: Path) -> dict[str, Path]:
 
 
 def _scan_name(mask: Path) -> str:
-    return MASK_SUFFIX.sub("", nifti.stem(mask)).removesuffix("_0000")
+    return MASK_SUFFIX.sub("", stem(mask)).removesuffix("_0000")

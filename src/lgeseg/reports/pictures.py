@@ -1,27 +1,26 @@
 """Slices framed around the heart, and the outlines to draw on them."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lgeseg.analysis.orientation import anatomical_axes
 from lgeseg.analysis.scores import bounding_box
 from lgeseg.imaging.volume import Volume
-from lgeseg.schemas.labels import (
-    TABLE,
-    Label,
-    Labels,
-    Region,
-    region,
-)
+from lgeseg.schemas.labels import FINDINGS, TABLE, Label, Labels, Region, region
 
 COLOURS = {label.name: traits.colour for label, traits in TABLE.items()}
 TILE_PX = 256
-_MARGIN_MM = 25.0
+_MARGIN_MM = 18.0
 # The cavity comes after the wall, which shares its outline.
-_DRAWN_IN_ORDER = (Label.RV, Label.Myo, Label.LV)
+_DRAWN_IN_ORDER = (Label.RV, Label.Myo, Label.LV, *FINDINGS)
+# In RAS+, the usual short-axis view: right is the patient's left and back, and down is inferior.
+_USUAL_VIEW = np.array([[-0.7, -0.7, 0.0], [0.0, -0.4, -0.9]])
+_THUMBNAIL_PX = 176
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,8 @@ class Tile:
     outlines: Mapping[str, Sequence[NDArray[np.int32]]]
 
 
-def regions_of(labels: Labels, scar: Region | None = None) -> dict[str, Region]:
-    regions = {structure.name: region(labels, structure) for structure in _DRAWN_IN_ORDER}
-    return regions if scar is None else regions | {"Scar": scar}
+def regions_of(labels: Labels, labelled: Collection[Label] = tuple(Label)) -> dict[str, Region]:
+    return {label.name: region(labels, label) for label in _DRAWN_IN_ORDER if label in labelled}
 
 
 def spread(slices: int, count: int = 5) -> list[int]:
@@ -55,24 +53,46 @@ def tiles(
     )
     pixel_mm = np.array(scan.spacing_mm[1:])
     scale = pixel_mm * TILE_PX / ((np.ptp(spans, axis=1) * pixel_mm).max() + 2 * _MARGIN_MM)
-    shift = TILE_PX / 2 - spans.mean(axis=1) * scale
-    to_tile = np.array([[scale[1], 0, shift[1]], [0, scale[0], shift[0]]])
+    linear = _upright(scan) * scale[::-1]
+    to_tile = np.column_stack([linear, TILE_PX / 2 - linear @ spans.mean(axis=1)[::-1]])
 
     def warp(pixels: NDArray[np.float32] | NDArray[np.uint8], outside: float) -> NDArray[np.uint8]:
         return np.asarray(cv2.warpAffine(pixels, to_tile, (TILE_PX,) * 2, borderValue=(outside,)))
 
     def outline(drawn: Region) -> list[NDArray[np.int32]]:
+        if not drawn.any():
+            return []
         inside = warp(drawn * np.uint8(255), 0) // 128
         lines, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
         return [np.asarray(cv2.approxPolyDP(line, 0.7, True), np.int32)[:, 0] for line in lines]
 
     images = np.stack([warp(scan.voxels[i], float(scan.voxels[i].min())) for i in slices])
-    low, high = np.percentile(images[:, ::4, ::4], (1, 99))
+    # The heart sets the window, not fat or air: healthy wall is near black, and scar near white.
+    heart = scan.voxels[:, box[0], box[1]][framed[:, box[0], box[1]]]
+    low, high = np.percentile(heart[::3] if heart.size else images[:, ::4, ::4], (0.5, 99.7))
     greys = np.clip((images - low) * (255 / (high - low or 1)), 0, 255).astype(np.uint8)
     return [
         Tile(index, grey, {name: outline(own[index]) for name, own in regions.items()})
         for index, grey in zip(slices, greys, strict=True)
     ]
+
+
+def _upright(scan: Volume) -> NDArray[np.float64]:
+    """The quarter turn or flip of (x, y) that comes nearest to the usual view."""
+    if (axes := anatomical_axes(scan)) is None:
+        return np.eye(2)
+    signs = itertools.product((1.0, -1.0), repeat=2)
+    turns = [np.diag(own)[::step] for own in signs for step in (1, -1)]
+    return max(turns, key=lambda turn: float(np.sum(turn * (_USUAL_VIEW @ axes[:, :0:-1]))))
+
+
+def jpeg(picture: NDArray[np.uint8]) -> bytes:
+    return bytes(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])[1])
+
+
+def thumbnail(tile: Tile) -> bytes:
+    size = (_THUMBNAIL_PX,) * 2
+    return jpeg(np.asarray(cv2.resize(_drawn(tile), size, interpolation=cv2.INTER_AREA)))
 
 
 def montage_png(scan: Volume, rows: Mapping[str, Labels]) -> bytes:

@@ -1,15 +1,17 @@
 """One scan's report: outlines on every slice, the measures, bullseyes and flags."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from lgeseg.analysis.orientation import Unplaceable, apex_comes_first, widening
 from lgeseg.analysis.segments import RINGS
 from lgeseg.imaging.volume import Volume
 from lgeseg.reports import pages, pictures
-from lgeseg.schemas.labels import Labels, Region
-from lgeseg.schemas.measures import TITLES, Measures, Segment
+from lgeseg.schemas.labels import Label, Labels, Region
+from lgeseg.schemas.measures import Measures, Segment
 
 _BULLSEYES = {
     "Wall thickness, mm": ("thickness_mm", 20),
@@ -30,22 +32,50 @@ class _Wedge:
     ink: str
 
 
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    model: str
+    version: str
+    licence: str
+    review: str
+
+
 def scan_report(
-    name: str, scan: Volume, labels: Labels, scar: Region | None, measures: Measures
-) -> bytes:
+    heading: Heading, scan: Volume, labels: Labels, labelled: Collection[Label], measures: Measures
+) -> tuple[bytes, bytes]:
+    """The page, and a small JPEG of the slice that it opens at."""
+    try:
+        order, backwards = "base to apex", apex_comes_first(labels, scan)
+    except Unplaceable:
+        order, backwards = "the heart's wider end first", widening(labels) > 0
+    slices = range(len(labels))[:: -1 if backwards else 1]
+    regions = pictures.regions_of(labels, labelled)
+    tiles = pictures.tiles(scan, regions, labels > 0, slices)
+    first_shown = slices.index(_telling_slice(labels, regions.get(Label.Scar.name)))
     segments = measures.segments or []
-    return pages.render(
+    page = pages.render(
         "scan_report.html",
-        name=name,
+        heading=heading,
         measures=measures,
-        titles=TITLES,
+        titles=measures.titles,
+        walls=RINGS["basal"],
         bullseyes={
             t: (most, _wedges(segments, key, most)) for t, (key, most) in _BULLSEYES.items()
         },
-        tiles=pictures.tiles(
-            scan, pictures.regions_of(labels, scar), labels > 0, range(len(labels))
-        ),
+        order=order,
+        tiles=tiles,
+        first_shown=first_shown,
     )
+    return page, pictures.thumbnail(tiles[first_shown])
+
+
+def _telling_slice(labels: Labels, scar: Region | None) -> int:
+    """The one with the most scar, or else the middle of the heart."""
+    if scar is not None and scar.any():
+        return int(np.argmax([np.count_nonzero(one) for one in scar]))
+    heart = np.flatnonzero(labels.any(axis=(1, 2)))
+    return int(heart[len(heart) // 2]) if heart.size else len(labels) // 2
 
 
 def _wedges(segments: list[Segment], key: str, most: float) -> list[_Wedge]:

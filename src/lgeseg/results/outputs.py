@@ -1,60 +1,70 @@
-"""The files that are made for a scan, and their names."""
+"""The files that belong to one result, and what lgeseg writes in them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from enum import StrEnum
 from pathlib import Path
+
+import numpy as np
 
 from lgeseg.imaging import masks, nifti
 from lgeseg.imaging.dicom import DicomVolume
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.files import write_atomically
-from lgeseg.schemas.labels import Labels, MaskValues
+from lgeseg.schemas.labels import Label, Labels, MaskValues, region
+from lgeseg.schemas.measures import Measures
 
 
 class Output(StrEnum):
     MASK = "_seg.nii.gz"
-    DICOM_SEG = "_seg.dcm"
     SCAR = "_scar.nii.gz"
+    MVO = "_mvo.nii.gz"
+    # Remote muscle, which a person draws.
+    REMOTE = "_remote.nii.gz"
+    DICOM_SEG = "_seg.dcm"
+    DICOM_SR = "_sr.dcm"
     REPORT = "_report.html"
 
-    def path(self, scan: Path, out: Path) -> Path:
-        return out / f"{scan_name(scan)}{self}"
+    def path(self, folder: Path, name: str) -> Path:
+        return folder / f"{name}{self}"
 
 
-def scan_name(scan: Path) -> str:
-    return scan.resolve().name if scan.is_dir() else nifti.stem(scan)
+FINDING_FILES = {Label.Scar: Output.SCAR, Label.MVO: Output.MVO}
+MASKS = (Output.MASK, *FINDING_FILES.values())
+# None stands for a file that the result does not have.
+type Contents = dict[Output, bytes | None]
 
 
-def write_labels(
-    source: Path, scan: nifti.NiftiVolume, labels: Labels, values: MaskValues, out: Path
-) -> Path:
-    out.mkdir(parents=True, exist_ok=True)
-    if isinstance(scan, DicomVolume):
-        from lgeseg.imaging.dicom_seg import segmentation_bytes  # highdicom is slow to import
-
-        content = segmentation_bytes(scan, labels, values.labelled)
-        write_atomically(Output.DICOM_SEG.path(source, out), content)
-    mask = Output.MASK.path(source, out)
-    nifti.write_mask(mask, masks.from_labels(labels, values), scan)
-    return mask
+def structure_file(scan: nifti.NiftiVolume, labels: Labels, values: MaskValues) -> Contents:
+    return {Output.MASK: nifti.mask_bytes(masks.from_labels(labels, values), scan)}
 
 
-def require_no_clash(scans: Sequence[Path], out: Path) -> None:
-    """Refuses scans whose outputs would overwrite each other, or one of the scans."""
-    inputs = {scan.resolve() for scan in scans}
-    by_name = defaultdict(list)
-    problems = []
-    for scan in scans:
-        by_name[scan_name(scan).casefold()].append(str(scan))
-        paths = (output.path(scan, out) for output in Output)
-        problems += [
-            f"{scan} would overwrite the input {p}." for p in paths if p.resolve() in inputs
-        ]
-    problems += [
-        f"{' and '.join(same)} would get the same mask file. Rename them, or predict them apart."
-        for same in by_name.values()
-        if len(same) > 1
-    ]
-    if problems:
-        raise InputError("\n".join(problems))
+def finding_files(scan: nifti.NiftiVolume, labels: Labels, labelled: Collection[Label]) -> Contents:
+    """An empty file says that there is none, so a finding that is not known has no file."""
+    return {
+        output: nifti.mask_bytes(region(labels, finding).view(np.uint8), scan)
+        if finding in labelled
+        else None
+        for finding, output in FINDING_FILES.items()
+    }
+
+
+def dicom_files(
+    scan: nifti.NiftiVolume, labels: Labels, labelled: Collection[Label], measures: Measures
+) -> Contents:
+    """What cannot be made is left out, and `measures.notes` says why."""
+    contents: Contents = dict.fromkeys((Output.DICOM_SEG, Output.DICOM_SR))
+    if not isinstance(scan, DicomVolume):
+        return contents
+    from lgeseg.imaging.dicom_seg import segmentation_bytes  # highdicom is slow to import
+
+    try:
+        contents[Output.DICOM_SEG] = segmentation_bytes(scan, labels, labelled)
+    except Exception as error:  # whatever a library makes of odd tags, the mask must not be lost
+        measures.notes.append(f"no DICOM SEG: {_reason(error, scan)}")
+    return contents
+
+
+def _reason(error: Exception, scan: DicomVolume) -> str:
+    """Notes reach the table and the pages, which must hold no patient's tag or folder."""
+    if isinstance(error, InputError):
+        return str(error).replace(scan.name, "the scan").rstrip(".")
+    return f"the images' tags were refused ({type(error).__name__})"

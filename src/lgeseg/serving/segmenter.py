@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lgeseg.imaging.inputs import read_scan
+from lgeseg.analysis.quality import PHANTOM_MODEL
+from lgeseg.cohorts.phantom import is_phantom
+from lgeseg.imaging.inputs import find_scan
+from lgeseg.imaging.nifti import NiftiVolume
 from lgeseg.imaging.volume import as_image
-from lgeseg.results.outputs import write_labels
+from lgeseg.models.store import find_model
+from lgeseg.results.overview import publish
+from lgeseg.results.record import Provenance, ScarChoice
+from lgeseg.results.scan import Scan
+from lgeseg.results.store import Store
+from lgeseg.results.writing import Draft
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.labels import FINDINGS, Labels, MaskValues, Region
 from lgeseg.schemas.limits import grid_problem
 from lgeseg.schemas.model_card import ModelCard
 from lgeseg.serving.client import RemoteModel
-from lgeseg.serving.local_model import LocalModel, find_model
+from lgeseg.serving.local_model import LocalModel
 
 AnyPath = str | PathLike[str]
 
@@ -50,7 +59,8 @@ class Segmenter:
     """Segments LGE scans, in this process or through a server.
 
     Args:
-        model: a run folder, for its newest blessed model, or a SavedModel's folder.
+        model: a run folder, for its newest blessed model, or a SavedModel's folder. With neither
+            this nor a server, the ready model.
         server: `HOST:PORT` of TensorFlow Serving or `lgeseg serve`, instead of `model`.
         version: the server's version of the model; by default, its newest.
         tls: True for TLS, or the PEM file of the authority that signed the server's certificate.
@@ -71,12 +81,12 @@ class Segmenter:
             self._model = RemoteModel(
                 server, version, tls if isinstance(tls, bool) else Path(tls), timeout_s
             )
-        elif model is None or server is not None:
-            raise InputError("Give either a model or a server.")
+        elif server is not None:
+            raise InputError("Give either a model or a server, not both.")
         elif version is not None or tls:
             raise InputError("A version and TLS are for a server. For a model, name its folder.")
         else:
-            self._model = LocalModel(find_model(Path(model)))
+            self._model = LocalModel(find_model(None if model is None else Path(model)))
 
     @property
     def card(self) -> ModelCard:
@@ -103,13 +113,28 @@ class Segmenter:
             findings["scar_confidence"] = float(reply["scar_confidence"])
         return Prediction(reply["labels"], float(reply["confidence"]), values, **findings)
 
+    def draft(self, scan: NiftiVolume, card: ModelCard) -> Draft:
+        """A scan's labels, as a results folder takes them."""
+        found = self.segment(scan.voxels, scan.spacing_mm)
+        findings = [f for f in FINDINGS if getattr(found, f.name.lower()) is not None]
+        return Draft(
+            found.nested,
+            [*found.mask_values.labelled, *findings],
+            found.mask_values,
+            found.confidence,
+            found.scar_confidence,
+            warnings=[PHANTOM_MODEL] if card.phantoms_only and not is_phantom(scan) else [],
+        )
+
     def segment_file(
         self, scan: AnyPath, out: AnyPath, series: int | None = None, phase: int | None = None
     ) -> Path:
-        """Writes `<out>/<scan name>_seg.nii.gz` on the scan's own grid, and returns its path.
-
-        `scan` is a NIfTI file or a DICOM series' folder, which also gets `<scan name>_seg.dcm`.
-        """
-        volume = read_scan(Path(scan), series, phase)
-        found = self.segment(volume.voxels, volume.spacing_mm)
-        return write_labels(Path(scan), volume, found.labels, found.mask_values, Path(out))
+        """Adds one scan's result to the folder `out`, as `predict` does, and returns its mask."""
+        own, card, store = Scan(find_scan(Path(scan), series, phase)), self.card, Store(Path(out))
+        provenance = Provenance.of_model(card, ScarChoice())
+        draft = cache(lambda: self.draft(own.volume, card))
+        if store.needs_draft(own, provenance):
+            draft()  # before the folder is locked
+        result = store.add(own, provenance, draft)
+        publish(store.folder)
+        return result.mask
