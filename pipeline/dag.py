@@ -32,6 +32,9 @@ _BEAM_ARGS = (
     "--no_pipeline_type_check",
     "--tfxio_use_byte_size_batching",
 )
+# For ingest alone. This runner computes only a graph's last branch, and merges a step's tagged
+# outputs. Statistics, Transform and evaluation need both.
+_DASK_ARGS = ("--runner=apache_beam.runners.dask.dask_runner.DaskRunner", "--dask_partition_size=4")
 
 
 def build_pipeline(
@@ -45,6 +48,10 @@ def build_pipeline(
         folds=config.folds if by_folds else 1,
         code=code_digest(*_READING_CODE, "components/example_gen"),
     )
+    if config.dask_scheduler:
+        ingest.with_beam_pipeline_args(
+            [*_DASK_ARGS, f"--dask_client_address={config.dask_scheduler}"]
+        )
     examples = ingest.outputs["examples"]
     record_schema = RecordSchema(text=schema_text())
     schema = record_schema.outputs["schema"]
@@ -150,7 +157,7 @@ def build_pipeline(
     trainers = folds if plan.start else [start, *folds]
     report = RunReport(
         plan=planned,
-        config=config.model_dump_json(exclude={"beam_args"}),
+        config=config.model_dump_json(exclude={"beam_args", "dask_scheduler"}),
         code=code_digest("analysis/scores", "reports/", "components/report"),
         model=model,
         blessing=blessing,

@@ -33,6 +33,7 @@ class Config(Settings):
     licence: str = ""
     data: dict[str, DataSettings] = Field(default_factory=dict)
     beam_args: tuple[str, ...] = ()
+    dask_scheduler: str = ""
 
 
 def load_config(recipe: str = "default", file: Path | None = None, **options: Any) -> Config:
