@@ -13,7 +13,7 @@ PIPELINE_PYTEST := .tools/pipeline-pytest
 OLDER_TENSORFLOW := .tools/tensorflow-2.20
 PEERS := .tools/peers
 
-.PHONY: demo test test-lgeseg test-pipeline quick lint bench setup lock
+.PHONY: demo test test-lgeseg test-pipeline quick lint image bench setup lock
 
 demo: .venv/installed
 	$(BIN)/lgeseg demo
@@ -37,6 +37,9 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=src $(BIN)/lint-imports --no-cache
+
+image: .venv/dev-installed
+	.ci/image $(BIN)/pytest tests/kubeflow/test_image.py $(PYTEST)
 
 bench: setup $(PEERS)/installed
 	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(BENCH)
