@@ -1,5 +1,6 @@
 """What a cluster must be told about a pipeline, beyond what a local run needs."""
 
+import re
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from lgeseg.schemas.errors import InputError
 
 MOUNT = "/mnt/lgeseg"
 PASSWORD_VARIABLE = "LGESEG_MYSQL_PASSWORD"
+TOO_OLD = "lgeseg needs Kubeflow Pipelines 2.5 or newer. Older ones give every run the same id."
 
 
 class MySql(BaseModel):
@@ -32,10 +34,21 @@ class MySql(BaseModel):
         )
 
 
+def parse_kfp_version(text: str) -> tuple[int, int]:
+    if not (parts := re.fullmatch(r"v?(\d+)\.(\d+)(\.\d+)?", text)):
+        raise InputError(f"Give --kfp-version as a release's number, such as 2.18, not {text}.")
+    if (version := (int(parts[1]), int(parts[2]))) < (2, 5):
+        raise InputError(TOO_OLD)
+    return version
+
+
 class Cluster(BaseModel):
     image: str
     claim: str
+    kfp_version: tuple[int, int]
+    # For each Trainer.
     gpus: int
+    cpus: int
     mysql: str = ""
     mysql_secret: str = ""
 

@@ -16,7 +16,9 @@ from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas.config import parse_config
 from lgeseg.schemas.model_card import MODEL_NAME
 
-_RETRIES = 2
+_CPUS = 2
+# Argo ends a task, even in mid-try, this long after its first try began. The default is an hour.
+_RETRY = {"num_retries": 3, "backoff_duration": "10s", "backoff_max_duration": "30d"}
 
 
 # KFP copies the source of these three into the spec, so each imports what it needs.
@@ -44,10 +46,10 @@ def check_data(
     tasks.check(run_id, request, folds, mysql)
 
 
-def tfx_node(run_id: str, run_folder: str, mysql: str, node: str) -> None:
+def tfx_node(run_id: str, run_folder: str, mysql: str, node: str, gpus: int) -> None:
     from lgeseg.kubeflow import tasks
 
-    tasks.run_node(run_id, run_folder, mysql, node)
+    tasks.run_node(run_id, run_folder, mysql, node, gpus)
 
 
 def publish(
@@ -100,19 +102,25 @@ def compile_spec(defaults: Request, folds: int | None, cluster: Cluster, out: Pa
         # In series: SQLite and a ReadWriteOnce volume each take one pod at a time.
         last = _placed(first, "CheckData", cluster)
         for tfx_id in nodes:
-            last = _placed(node(**shared, node=tfx_id).after(last), tfx_id, cluster)
-            last.set_retry(_RETRIES)
-            if "Trainer" in tfx_id and cluster.gpus:
-                last.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(cluster.gpus)
+            cpus, gpus = (cluster.cpus, cluster.gpus) if "Trainer" in tfx_id else (_CPUS, 0)
+            last = node(**shared, node=tfx_id, gpus=gpus).after(last)
+            _placed(last, tfx_id, cluster, cpus)
+            if gpus:
+                last.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(gpus)
         _placed(finish(**shared).after(last), "Results", cluster)
 
     compiler.Compiler().compile(pipeline, str(out))
 
 
-def _placed(task: dsl.PipelineTask, name: str, cluster: Cluster) -> dsl.PipelineTask:
+def _placed(
+    task: dsl.PipelineTask, name: str, cluster: Cluster, cpus: int = _CPUS
+) -> dsl.PipelineTask:
     # KFP's cache knows nothing of the volume. TFX's cache does that work.
     task.set_display_name(name).set_caching_options(False)
-    task.set_cpu_request("2").set_memory_request("4Gi")
+    task.set_cpu_request(str(cpus)).set_memory_request("4Gi")
+    # By default, either failed pods or deleted ones are retried, never both. A release that knows
+    # no policy refuses a spec that has one.
+    task.set_retry(**_RETRY, policy="Always" if cluster.kfp_version >= (2, 18) else None)
     kubernetes.mount_pvc(task, cluster.claim, MOUNT)
     if cluster.mysql:
         kubernetes.use_secret_as_env(task, cluster.mysql_secret, {"password": PASSWORD_VARIABLE})

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from kfp import dsl
@@ -13,7 +14,8 @@ from pydantic import BaseModel
 
 from lgeseg.cohorts.plan import Plan
 from lgeseg.cohorts.split import patient_names
-from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, MySql, Request
+from lgeseg.kubeflow.settings import MOUNT, PASSWORD_VARIABLE, TOO_OLD, MySql, Request
+from lgeseg.models.training import hardware
 from lgeseg.pipeline import nodes, records, results
 from lgeseg.pipeline.dag import build_pipeline
 from lgeseg.pipeline.planning import READY, plan_run
@@ -33,6 +35,8 @@ class _Planned(BaseModel):
 def check(run_id: str, request: Request, folds: int, mysql: str) -> None:
     """Reads the data once, and leaves the plan for the run's other tasks."""
     with _claimed(request.run_folder) as run:
+        if run_id == dsl.PIPELINE_JOB_ID_PLACEHOLDER:
+            raise LgesegError(TOO_OLD)
         # A retried pod must not change the plan under tasks that have used it.
         if not (path := _plan_file(run, run_id)).exists():
             config = parse_config(
@@ -47,12 +51,31 @@ def check(run_id: str, request: Request, folds: int, mysql: str) -> None:
             write_atomically(path, _Planned(plan=plan, config=config).model_dump_json().encode())
 
 
-def run_node(run_id: str, run_folder: str, mysql: str, node: str) -> None:
+def run_node(run_id: str, run_folder: str, mysql: str, node: str, gpus: int) -> None:
     """TFX does nothing for a node that has already succeeded in this run."""
     with _claimed(run_folder) as run:
+        if gpus and not hardware.has_gpu():
+            raise LgesegError(_no_gpu_reason())
         planned = _Planned.model_validate_json(_plan_file(run, run_id).read_bytes())
         pipeline = build_pipeline(planned.plan, planned.config, run, _connection(run, mysql))
-        nodes.run_node(nodes.compile_run(pipeline, run_id), node)
+        compiled = nodes.compile_run(pipeline, run_id)
+        if node in nodes.node_ids(compiled):
+            nodes.run_node(compiled, node)
+        else:
+            print(f"This run needs no {node}.")
+
+
+def _no_gpu_reason() -> str:
+    if not find_spec("nvidia"):
+        cause = "The image has no CUDA libraries: build it without `--target cpu`."
+    elif not Path("/dev/nvidiactl").exists():
+        cause = "The pod has no NVIDIA device: check the node's driver and device plugin."
+    else:
+        cause = "The node's driver may be too old for CUDA 12. TensorFlow's own words are above."
+    return (
+        f"This task was given a GPU, but TensorFlow finds none. {cause} "
+        "To train on the CPU, compile with `--gpus 0`."
+    )
 
 
 def publish(run_id: str, run_folder: str, mysql: str, scores: dsl.Metrics, report: dsl.HTML) -> str:

@@ -21,6 +21,12 @@ def compile_(
     claim: Annotated[str, Option(help="The PersistentVolumeClaim.")] = "lgeseg",
     run_folder: Annotated[str, Option(help="The run folder on the volume.")] = "runs/lgeseg",
     gpus: Annotated[int, Option(min=0, help="For each Trainer; 0 trains on the CPU.")] = 1,
+    cpus: Annotated[
+        int | None, Option(min=1, help="For each Trainer: 6 with a GPU, and otherwise 2.")
+    ] = None,
+    kfp_version: Annotated[
+        str, Option(help="The cluster's Kubeflow Pipelines, if it is older than this.")
+    ] = "2.18",
     mysql: Annotated[
         str, Option(metavar="USER@HOST:PORT/DATABASE", help="For ML Metadata, instead of SQLite.")
     ] = "",
@@ -34,7 +40,9 @@ def compile_(
     folds: Folds = None,
 ) -> None:
     """Write the pipeline as a Kubeflow spec. The data need not be readable here."""
-    from lgeseg.kubeflow.settings import Cluster, Request
+    from lgeseg.cli import terminal
+    from lgeseg.environment.jobs import run_job
+    from lgeseg.kubeflow.settings import Cluster, Request, parse_kfp_version
     from lgeseg.schemas.config import read_config_file
     from lgeseg.schemas.errors import InputError
 
@@ -49,8 +57,19 @@ def compile_(
         start=start or "",
         config=text,
     )
-    cluster = Cluster(image=image, claim=claim, gpus=gpus, mysql=mysql, mysql_secret=mysql_secret)
-    _run("spec:compile_spec", defaults=request, folds=folds, cluster=cluster, out=out)
+    cluster = Cluster(
+        image=image,
+        claim=claim,
+        kfp_version=parse_kfp_version(kfp_version),
+        gpus=gpus,
+        # A GPU waits for its batches unless several cores augment them.
+        cpus=cpus or (6 if gpus else 2),
+        mysql=mysql,
+        mysql_secret=mysql_secret,
+    )
+    arguments = {"defaults": request, "folds": folds, "cluster": cluster, "out": out}
+    with terminal.showing_progress(terminal.console()) as show:
+        run_job("lgeseg.kubeflow.spec:compile_spec", arguments, show)
     typer.echo(f"Wrote {out}")
 
 
@@ -66,14 +85,14 @@ def submit(
     recipe: Annotated[str | None, Option(help="Overrules the spec's.")] = None,
 ) -> None:
     """Start a run and follow it. A bearer token is read from LGESEG_KFP_TOKEN."""
-    given = {"data": data, "run_folder": run_folder, "adapt_on": adapt_on, "recipe": recipe}
-    given["start"] = start
+    from lgeseg.kubeflow.submit import submit
+
+    given = {
+        "data": data,
+        "run_folder": run_folder,
+        "adapt_on": adapt_on,
+        "start": start,
+        "recipe": recipe,
+    }
     arguments = {name: value for name, value in given.items() if value is not None}
-    _run("submit:submit", spec=spec, host=host, namespace=namespace, arguments=arguments)
-
-
-def _run(function: str, /, **arguments: object) -> None:
-    """The Kubeflow SDK lives in the pipeline's environment."""
-    from lgeseg.environment.jobs import run_job
-
-    run_job(f"lgeseg.kubeflow.{function}", arguments, typer.echo)
+    submit(spec, host, namespace, arguments, typer.echo)
