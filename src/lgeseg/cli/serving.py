@@ -14,7 +14,9 @@ commands = typer.Typer()
 
 @commands.command()
 def serve(
-    run: Annotated[Path | None, Argument(help="A run folder; else the ready model.")] = None,
+    run: Annotated[
+        Path | None, Argument(help="A run folder or a SavedModel; else the ready model.")
+    ] = None,
     port: Annotated[int, Option(min=0, max=65535)] = 8500,
     host: Annotated[
         str, Option(help="Other machines can call only if this is changed.")

@@ -1,6 +1,8 @@
 """An exported model behind TensorFlow Serving's gRPC API."""
 
+import random
 from collections.abc import Callable
+from itertools import chain, repeat
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -74,19 +76,30 @@ class RemoteModel:
     def _call(self, method: Callable[..., Any], request: object) -> Any:
         # gRPC's own retries give up on messages as large as a scan. One deadline covers all tries.
         deadline = monotonic() + self._timeout_s
-        pauses_s = list(_PAUSES_S)
+        pauses_s = chain(_PAUSES_S, repeat(_PAUSES_S[-1]))
+        outages = 0
         while True:
             try:
                 return method(request, timeout=deadline - monotonic())
             except grpc.RpcError as error:
-                can_wait = pauses_s and monotonic() + pauses_s[0] < deadline
-                if error.code() != grpc.StatusCode.UNAVAILABLE or not can_wait:
+                # A busy server is asked until the deadline, and an absent one only a few times.
+                is_absent = error.code() == grpc.StatusCode.UNAVAILABLE
+                outages += is_absent
+                may_pass = _was_shed(error) or (is_absent and outages <= len(_PAUSES_S))
+                # Clients that were shed together must not come back together.
+                pause_s = next(pauses_s) * random.uniform(0.5, 1.5)
+                if not may_pass or monotonic() + pause_s >= deadline:
                     raise self._explain(error) from None
-            sleep(pauses_s.pop(0))
+            sleep(pause_s)
 
     def _explain(self, error: grpc.RpcError) -> LgesegError:
         details = " ".join(error.details().split())
         match error.code():
+            case _ if _was_shed(error):
+                return LgesegError(
+                    f"The server at {self._address} stayed too busy for {self._timeout_s:g} s: "
+                    f"{details}"
+                )
             case grpc.StatusCode.UNAVAILABLE:
                 return LgesegError(f"The server at {self._address} is not available: {details}")
             case grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -96,3 +109,9 @@ class RemoteModel:
             case grpc.StatusCode.INVALID_ARGUMENT:
                 return InputError(f"The server at {self._address} refused the scan: {details}")
         return LgesegError(f"The server at {self._address} answered {error.code().name}: {details}")
+
+
+def _was_shed(error: grpc.RpcError) -> bool:
+    """TensorFlow Serving has no queue. A message that is too large has the same status."""
+    exhausted = error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    return bool(exhausted and "larger than max" not in error.details())

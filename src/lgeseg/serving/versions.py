@@ -37,8 +37,7 @@ class Versions:
         self.failed: dict[int, Failure] = {}
 
     def refresh(self) -> None:
-        for path in reversed(versions(self.folder)):
-            version = int(path.name)
+        for version, path in reversed(_numbered(self.folder)):
             if self.current and version == self.current.version:
                 return
             files = _listing(path)
@@ -56,6 +55,13 @@ class Versions:
             self.failed = {number: why for number, why in self.failed.items() if number != version}
             LOGGER.warning("Serving version %d", version)
             return
+
+
+def _numbered(folder: Path) -> list[tuple[int, Path]]:
+    """A SavedModel by itself, such as the ready model, is version 1."""
+    if (folder / "saved_model.pb").is_file():
+        return [(1, folder)]
+    return [(int(path.name), path) for path in versions(folder)]
 
 
 def _listing(folder: Path) -> list[tuple[Path, int, int]]:
