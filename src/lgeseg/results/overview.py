@@ -19,8 +19,9 @@ LABEL_TABLES = "label-tables"
 def publish(folder: ResultsFolder) -> list[str]:
     """Returns notes on what had to be left alone."""
     with folder.lock:
-        records = folder.records()
-        finished = [record for record in records if record.measures]
+        # To delete a result's mask is to discard the result.
+        present = set(os.listdir(folder.root))  # noqa: PTH208
+        finished = [r for r in folder.records() if r.measures and r.name + Output.MASK in present]
         table = read_table(folder.root)
         table.update(finished)
         table.write(folder.root)
@@ -37,8 +38,7 @@ def publish(folder: ResultsFolder) -> list[str]:
             return [
                 f"{index} is not as lgeseg wrote it, and was left alone. Move it for a new one."
             ]
-        present = set(os.listdir(folder.root))  # noqa: PTH208
-        entries = [_entry(one) for one in finished if one.name + Output.MASK in present]
+        entries = [_entry(record) for record in finished]
         entries += [
             _inherited_entry(name, row)
             for name, row in table.without_record().items()

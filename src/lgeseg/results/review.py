@@ -39,7 +39,7 @@ def update_folder(
             record = legacy.inherit(folder, name, rows.get(name, {}), values)
             if record.inherited and not choice.rule:
                 return None
-        elif not Output.MASK.path(root, name).exists() or (record == with_choice(record, choice) and not is_stale(folder, record)):
+        elif not _needs_measuring(folder, record, choice):
             return None
         return remeasure(folder, with_choice(record, choice), recorded_scan(record), values)
 
@@ -47,6 +47,14 @@ def update_folder(
     batch = _each(folder, names, update, on_progress)
     batch.notes += _stray_masks(root, set(names))
     return batch
+
+
+def _needs_measuring(folder: ResultsFolder, record: Record, choice: ScarChoice) -> bool:
+    if not Output.MASK.path(folder.root, record.name).exists():
+        return False
+    if not record.measures:  # `predict` was stopped, and the masks may be an earlier model's
+        return bool(record.edited(folder.digests(record.name)))
+    return record != with_choice(record, choice) or is_stale(folder, record)
 
 
 def accept_results(root: Path, names: Sequence[str], accepted: bool) -> Batch:
@@ -58,6 +66,8 @@ def accept_results(root: Path, names: Sequence[str], accepted: bool) -> Batch:
 
     def accept(name: str) -> Record:
         record = folder.record(name) or legacy.inherit(folder, name, rows.get(name, {}), None)
+        if record.pending and not record.measures:
+            raise InputError(f"{name} was left half written. Run predict on its scan again.")
         marked = record.model_copy(update={"accepted": accepted})
         return remeasure(folder, marked, recorded_scan(record))
 

@@ -114,6 +114,11 @@ class Store:
     def _keep(
         self, record: Record, scan: Scan, values: MaskValues | None = None, again: bool = False
     ) -> Result:
+        if not (mask := Output.MASK.path(self.folder.root, record.name)).exists():
+            raise InputError(
+                f"{mask} has gone, but a scar or MVO mask that was edited with it is still there. "
+                "Put the one back, or remove the other."
+            )
         if again or not record.source or is_stale(self.folder, record):
             known = {"scan_name": scan.name, "scan_digest": scan.digest, "source": scan.source}
             record = remeasure(self.folder, record.model_copy(update=known), scan, values)
