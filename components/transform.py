@@ -88,15 +88,15 @@ def _prepared(compressed: tf.Tensor) -> Prepared:
         tf.io.decode_compressed(compressed, "ZLIB"), _PREPARED_FEATURES
     )
     shares = tf.io.parse_tensor(parsed[features.PREPARED_SHARES], tf.uint8)
+    labelled, sequence = parsed[features.LABELLED] > 0, parsed[features.SEQUENCE]
     # Without contrast, no wall shows scar. So cine teaches what is not scar, and what paint is.
-    shows_none = (parsed[features.SEQUENCE] == Sequence.BSSFP.value) & [
-        x in FINDINGS for x in Label
-    ]
+    shows_none = (sequence == Sequence.BSSFP.value) & [label in FINDINGS for label in Label]
     return Prepared(
         image=_image(parsed[features.PREPARED_IMAGE]),
         shares=tf.ensure_shape(shares, [None, None, None, len(Label)]),
-        labelled=(parsed[features.LABELLED] > 0) | shows_none,
+        labelled=labelled | shows_none,
         slice_mm=parsed[features.SPACING][0],
+        teaches_scar=labelled[Label.Scar - 1] & (sequence == Sequence.LGE.value),
     )
 
 

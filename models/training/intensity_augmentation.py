@@ -8,18 +8,22 @@ import tensorflow as tf
 from lgeseg.models.training.draws import Draws
 from lgeseg.schemas.recipe import Augmentation
 
-# A heart with real scar has more to teach than paint has, so it is painted this much less often.
+# Real scar labels have more to teach than paint has, so their scans are painted less often.
 _PAINT_OVER_SCAR = 0.35
 _PAINTED_WITH_MVO = 0.3
 
 
 def change_appearance(
-    draws: Draws, image: tf.Tensor, shares: tf.Tensor, has_scar: tf.Tensor, settings: Augmentation
+    draws: Draws,
+    image: tf.Tensor,
+    shares: tf.Tensor,
+    teaches_scar: tf.Tensor,
+    settings: Augmentation,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     contrast = settings.contrast
     image = draws.sometimes(settings.magnitude, lambda x: _as_magnitude(draws, x, shares), image)
     image = draws.sometimes(contrast * 0.6, lambda x: _tissue_contrast(draws, x, shares), image)
-    painted = settings.scar * tf.where(has_scar, _PAINT_OVER_SCAR, 1.0)
+    painted = settings.scar * tf.where(teaches_scar, _PAINT_OVER_SCAR, 1.0)
     image, shares = draws.sometimes(painted, lambda x: paint_scar(draws, *x), (image, shares))
     image = draws.sometimes(contrast * 0.4, lambda x: _intensity_curve(draws, x), image)
     image = draws.sometimes(contrast, lambda x: _bias_field_and_gamma(draws, x), image)

@@ -30,6 +30,7 @@ class Prepared(NamedTuple):
     shares: tf.Tensor  # uint8 [slices, rows, columns, labels]
     labelled: tf.Tensor  # bool [labels]: those that the shares speak of
     slice_mm: tf.Tensor  # float32 []
+    teaches_scar: tf.Tensor = False  # bool []: it is LGE, and a person has labelled its scar
 
 
 class _Slice(NamedTuple):
@@ -37,6 +38,7 @@ class _Slice(NamedTuple):
     grey_range: tf.Tensor  # float32 [2]: the image's values at 0 and at 255
     heart: Heart
     labelled: tf.Tensor
+    teaches_scar: tf.Tensor
 
 
 def patch_batches(
@@ -76,7 +78,7 @@ def _slices(volume: Prepared) -> tf.data.Dataset:
     heart = heart_of(volume.shares)
     pixels = tf.concat([grey[..., None], volume.shares], axis=-1)
     return tf.data.Dataset.from_tensor_slices(pixels).map(
-        lambda one: _Slice(one, tf.stack([low, high]), heart, volume.labelled)
+        lambda one: _Slice(one, tf.stack([low, high]), heart, volume.labelled, volume.teaches_scar)
     )
 
 
@@ -84,7 +86,7 @@ def _patch(one: _Slice, draws: Draws, recipe: Recipe) -> tuple[tf.Tensor, tf.Ten
     positions = draw_positions(draws, one.heart, tf.shape(one.pixels)[:2], recipe)
     patch = sample(one.pixels, positions) / 255
     image, shares = change_appearance(
-        draws, patch[0], patch[1:], one.heart.has_scar, recipe.augmentation
+        draws, patch[0], patch[1:], one.teaches_scar, recipe.augmentation
     )
     image *= draw_crop(draws, one.heart, positions, recipe)
     image = one.grey_range[0] + image * (one.grey_range[1] - one.grey_range[0])

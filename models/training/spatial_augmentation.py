@@ -8,7 +8,6 @@ import tensorflow as tf
 from lgeseg.models.inference.pose import facing
 from lgeseg.models.inference.window import rotation
 from lgeseg.models.training.draws import Draws
-from lgeseg.schemas.labels import Label
 from lgeseg.schemas.recipe import Recipe
 
 # How far from upright an upright patch may be. Inference finds the angle more exactly than this.
@@ -25,16 +24,12 @@ class Heart(NamedTuple):
     high_px: tf.Tensor
     angle: tf.Tensor
     angle_known: tf.Tensor
-    has_scar: tf.Tensor
 
 
 def heart_of(shares: tf.Tensor) -> Heart:
     marked = tf.cast(tf.where(tf.reduce_max(shares, axis=[0, 3]) > 0), tf.float32)
     marked = tf.cond(tf.size(marked) > 0, lambda: marked, lambda: tf.zeros([1, 2]))
-    has_scar = tf.reduce_any(shares[..., Label.Scar - 1] > 0)
-    return Heart(
-        tf.reduce_min(marked, axis=0), tf.reduce_max(marked, axis=0), *facing(shares), has_scar
-    )
+    return Heart(tf.reduce_min(marked, axis=0), tf.reduce_max(marked, axis=0), *facing(shares))
 
 
 def draw_positions(draws: Draws, heart: Heart, size_px: tf.Tensor, recipe: Recipe) -> tf.Tensor:
