@@ -16,6 +16,7 @@ import tensorflow as tf
 import trustme
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis import (
     get_model_metadata_pb2,
     get_model_status_pb2,
@@ -108,10 +109,39 @@ def states(address):
 def test_forty_large_slices_come_back_as_they_do_locally(address, segmenter):
     phantom = make_phantom(2, Sequence.LGE, pixel_mm=240 / 512)
     image, spacing = phantom.image[np.arange(40) * 12 // 40], (2.0, *phantom.spacing_mm[1:])
-    local = segmenter.segment(image, spacing).labels
-    assert local.nbytes > 4 * 2**20 and local.any()
-    np.testing.assert_array_equal(predict(address, image, spacing)[1], local)
-    np.testing.assert_array_equal(Segmenter(server=address).segment(image, spacing).labels, local)
+    local = segmenter.segment(image, spacing)
+    assert local.labels.nbytes > 4 * 2**20 and local.scar.any() and local.mvo is not None
+    np.testing.assert_array_equal(predict(address, image, spacing)[1], local.labels)
+    np.testing.assert_equal(vars(Segmenter(server=address).segment(image, spacing)), vars(local))
+
+
+def test_a_server_gives_its_models_card(address, segmenter):
+    assert Segmenter(server=address).card == segmenter.card
+
+
+def test_a_model_of_format_1_is_served_without_scar(model, segmenter, tmp_path):
+    old = shutil.copytree(model, tmp_path / "7")
+    saved = SavedModel.FromString((old / "saved_model.pb").read_bytes())
+    signatures = saved.meta_graphs[0].signature_def
+    del signatures["model_card"]
+    for name in ("scar", "mvo", "scar_confidence"):
+        del signatures["serving_default"].outputs[name]
+    (old / "saved_model.pb").write_bytes(saved.SerializeToString())
+    segmenter.card.model_copy(update={"format_version": 1, "findings": ()}).write(old)
+    with serving(tmp_path) as address:
+        remote = Segmenter(server=address)
+        assert (remote.card.format_version, remote.card.fingerprint) == (1, f"{address}/7")
+        found = remote.segment(*SCAN)
+    assert (found.scar, found.mvo, found.scar_confidence) == (None, None, None)
+    np.testing.assert_array_equal(found.labels, segmenter.segment(*SCAN).labels)
+
+
+def test_with_no_folder_the_ready_model_is_served(model, tmp_path, monkeypatch):
+    ready = shutil.copytree(model, tmp_path / "ready")
+    monkeypatch.setattr("lgeseg.models.store.READY_FOLDER", ready)
+    with serving(None) as address:
+        version, labels = predict(address)
+    assert version == 1 and labels.any()
 
 
 def test_predict_writes_the_same_files_through_a_server(address, model, cohort, tmp_path, command):
@@ -119,8 +149,9 @@ def test_predict_writes_the_same_files_through_a_server(address, model, cohort, 
     for name, source in (("model", model), ("server", address)):
         scan = cohort / "c0t2lge/patient2_LGE.nii.gz"
         assert command("predict", scan, f"--{name}", source, "--out", tmp_path / name)[0] == 0
-        written.append({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()})
-    assert len(written[0]) == 4 and written[0] == written[1]
+        files = [*(tmp_path / name).glob("*.nii.gz"), tmp_path / name / "measurements.csv"]
+        written.append({path.name: path.read_bytes() for path in files})
+    assert "patient2_LGE_mvo.nii.gz" in written[0] and written[0] == written[1]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from lgeseg.schemas.model_card import CARD_SIGNATURE, MODEL_NAME, SIGNATURE, Mod
 from lgeseg.serving.local_model import Tensors
 
 _PAUSES_S = (0.25, 0.5, 1, 2, 4)
+# A try with less time than this would only hide the last refusal behind a timeout.
+_LEAST_TRY_S = 1
 
 
 class RemoteModel:
@@ -88,7 +90,7 @@ class RemoteModel:
                 may_pass = _was_shed(error) or (is_absent and outages <= len(_PAUSES_S))
                 # Clients that were shed together must not come back together.
                 pause_s = next(pauses_s) * random.uniform(0.5, 1.5)
-                if not may_pass or monotonic() + pause_s >= deadline:
+                if not may_pass or monotonic() + pause_s + _LEAST_TRY_S >= deadline:
                     raise self._explain(error) from None
             sleep(pause_s)
 

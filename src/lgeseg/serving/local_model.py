@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from lgeseg.models.store import find_model as find_model
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.model_card import SIGNATURE, ModelCard
 
