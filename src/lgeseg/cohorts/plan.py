@@ -183,12 +183,19 @@ def _shared_masks(entries: list[Entry]) -> list[str]:
 
 
 def _repeated_scans(entries: list[Entry]) -> list[str]:
+    """Two source files may hold one scan, as those of ACDC's patients 74 and 76 do: neither is
+    tested on.
+    """
     first: dict[str, Entry] = {}
     return [
         f"{other.case.image} ({other.case.patient}) and {entry.case.image} "
         f"({entry.case.patient}) are the same scan."
         for entry in entries
         if (other := first.setdefault(entry.image_digest, entry)) is not entry
+        and not (
+            other.case.split is entry.case.split is Split.SOURCE
+            and other.case.image != entry.case.image
+        )
     ]
 
 
