@@ -20,6 +20,7 @@ from lgeseg.schemas.labels import FINDINGS, Label
 from lgeseg.schemas.model_card import ModelCard
 
 _EVALUATION_FILE = "evaluation.json"
+_BY_FOLDS = " Each patient was scored by a network that was trained without them."
 _IN_SAMPLE = " These scores are on the scans that it was trained on, and say nothing of others."
 
 
@@ -56,7 +57,7 @@ def BlessingGate(
         start=start.cohort,
         blessed=blessed,
         in_sample=bool(in_sample),
-        verdict=verdict + _IN_SAMPLE * in_sample,
+        verdict=verdict + _IN_SAMPLE * in_sample + _BY_FOLDS * bool(cohort.scoring_folds),
     )
     Path(blessing.uri, _EVALUATION_FILE).write_text(result.model_dump_json(indent=2), "utf-8")
     # What TFX's Pusher and its resolver of the latest blessed model look for.

@@ -30,7 +30,6 @@ _Work = tuple[Case, Exposure, int, Path]
 @component(use_beam=True)
 def NiftiExampleGen(
     plan: Parameter[str],
-    folds: Parameter[int],
     code: Parameter[str],
     examples: OutputArtifact[Examples],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
@@ -39,7 +38,7 @@ def NiftiExampleGen(
     cohort = Plan.model_validate_json(plan)
     seen = {*cohort.patients(Split.SOURCE), *cohort.patients(Split.ADAPT)}
     seen |= cohort.seen_by(cohort.start.card) if cohort.start else set()
-    fold_of = cohort.scoring_folds(folds)
+    fold_of = cohort.fold_of
     examples.split_names = artifact_utils.encode_split_names([s.value for s in cohort.splits])
     # A file a volume: workers need no shuffle, so none holds more than one volume in memory.
     work: list[_Work] = []

@@ -40,7 +40,7 @@ def RunReport(
     loaded = tf.saved_model.load(path_utils.serving_model_dir(model.uri))
 
     cohort, settings = Plan.model_validate_json(plan), Config.model_validate_json(config)
-    folds = cohort.scoring_folds(settings.folds)
+    folds = cohort.fold_of
 
     def segment(scan: Volume, patient: str) -> Labels:
         """As the Evaluator did."""

@@ -1,6 +1,6 @@
 """What the source Trainer and the LGE Trainers run, and the component that joins their folds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ from lgeseg.schemas.recipe import Recipe, Stage
 
 # A stage that stops on validation Dice, but has no folds, holds out one patient in this many.
 _DEFAULT_FOLDS = 5
+# The share of its stage's steps that a network gets when it is only there to be scored.
+_SCORING_SHARE = 0.2
 # The weights depend on these only in such a stage, or one with pseudo-labels.
 _INFERENCE_CODE = (
     "models/export",
@@ -50,7 +52,8 @@ class TrainerSettings(BaseModel):
     checkpoints: Path
     fold: int = 0
     folds: int = 1
-    scored_by_folds: bool = False
+    # With no test split, the folds that the adaptation patients are scored by.
+    scoring_folds: int = 0
     code: str
 
     def as_config(self) -> dict[str, Any]:
@@ -64,47 +67,66 @@ def trainer_code(without: Collection[str] = ()) -> str:
 def run_fn(args: FnArgs) -> None:
     """Trains on the first split. An LGE Trainer also rehearses the second, the source split."""
     settings = TrainerSettings(**args.custom_config)
+    stage, logs = settings.stage, Path(args.model_run_dir)
+    fit = _fitter(args, settings)
+    folds = settings.folds if settings.folds > 1 else _DEFAULT_FOLDS if stage.patience else 0
+    weights = fit(stage, settings.fold, folds, logs)
+
+    # A network that has learnt from every patient can be scored on none. These stand in for it.
+    steps = round(stage.steps * _SCORING_SHARE)
+    brief = stage.model_copy(update={"steps": steps, "patience": None})
+    out_of_fold = [
+        fit(brief, fold, settings.scoring_folds, logs / f"scoring-fold-{fold + 1}")
+        for fold in range(settings.scoring_folds)
+    ]
+    Progress(note="exporting").report()
+    folder = Path(args.serving_model_dir)
+    _export(folder, [weights], out_of_fold, args.transform_graph_path, settings)
+
+
+def _fitter(args: FnArgs, settings: TrainerSettings) -> Callable[[Stage, int, int, Path], Arrays]:
+    """A function that trains a stage without one of so many folds of patients, if there are any."""
     recipe = settings.recipe
     own, *rehearsed = (PreparedSplit(pattern) for pattern in args.train_files)
-    stage = settings.stage
-    start = _weights(Path(args.base_model), settings) if args.base_model else None
-
-    folds = settings.folds if settings.folds > 1 else _DEFAULT_FOLDS if stage.patience else 0
-    held_out = own.patients[settings.fold :: folds] if folds else []
     rehearsal = recipe.rehearsal if rehearsed else 0.0
-    volumes = own.volumes(set(own.patients) - set(held_out))
-    if pseudo_labelled := bool(start and not own.labels_all):
-        known = (*STRUCTURES, *ModelCard.read(Path(args.base_model)).findings)
-        volumes = with_pseudo_labels(volumes, build_network(recipe.network, start), known, recipe)
-    pools = [(volumes, 1 - rehearsal)]
-    pools += [(split.volumes(split.patients), rehearsal) for split in rehearsed if rehearsal]
+    start = _weights(Path(args.base_model), settings) if args.base_model else None
+    teacher = build_network(recipe.network, start) if start and not own.labels_all else None
 
-    # Checkpoints are named by all that the weights depend on. A killed run finds its own, and a
-    # change to other scans or to another stage trains nothing again.
-    segments = pseudo_labelled or stage.patience
-    unused = {"source", "adapt", "fine_tune", "rehearsal"} | (set() if segments else {"inference"})
-    identity = digest(
-        recipe.model_dump_json(exclude=unused),
-        stage.model_dump_json(),
-        repr((settings.seed, settings.fold, folds, rehearsal, hardware.precision())),
-        trainer_code(without=() if segments else _INFERENCE_CODE),
-        *(split.digest for split in (own, *rehearsed)),
-        _weights_digest(start or ()),
-    )
-    weights = train(
-        Job(
+    def fit(stage: Stage, fold: int, folds: int, logs: Path) -> Arrays:
+        held_out = own.patients[fold::folds] if folds else []
+        validates = stage.patience or settings.folds > 1
+        volumes = own.volumes(set(own.patients) - set(held_out))
+        if teacher:
+            known = (*STRUCTURES, *ModelCard.read(Path(args.base_model)).findings)
+            volumes = with_pseudo_labels(volumes, teacher, known, recipe)
+        pools = [(volumes, 1 - rehearsal)]
+        pools += [(split.volumes(split.patients), rehearsal) for split in rehearsed if rehearsal]
+
+        # Checkpoints are named by all that the weights depend on. A killed run finds its own, and
+        # a change to other scans or to another stage trains nothing again.
+        segments = teacher or stage.patience
+        unused = {"source", "adapt", "fine_tune", "rehearsal", *(() if segments else ["inference"])}
+        identity = digest(
+            recipe.model_dump_json(exclude=unused),
+            stage.model_dump_json(),
+            repr((settings.seed, fold, folds, rehearsal, hardware.precision())),
+            trainer_code(without=() if segments else _INFERENCE_CODE),
+            *(split.digest for split in (own, *rehearsed)),
+            _weights_digest(start or ()),
+        )
+        job = Job(
             recipe=recipe,
             stage=stage,
-            seed=settings.seed + settings.fold + bool(args.base_model),
+            seed=settings.seed + fold + bool(start),
             pools=pools,
-            validation=own.volumes(held_out) if held_out else None,
+            validation=own.volumes(held_out) if validates else None,
             start=start,
             checkpoint=settings.checkpoints / f"{identity}.npz",
-            logs=Path(args.model_run_dir),
+            logs=logs,
         )
-    )
-    Progress(note="exporting").report()
-    _export(Path(args.serving_model_dir), [weights], args.transform_graph_path, settings)
+        return train(job)
+
+    return fit
 
 
 @component
@@ -118,11 +140,16 @@ def Ensemble(
     parsed = TrainerSettings.model_validate_json(settings)
     folders = sorted((path_utils.serving_model_dir(fold.uri) for fold in folds), key=natural_order)
     members = [_weights(Path(folder), parsed) for folder in folders]
-    _export(Path(path_utils.serving_model_dir(model.uri)), members, transform_graph.uri, parsed)
+    folder = Path(path_utils.serving_model_dir(model.uri))
+    _export(folder, members, members if parsed.scoring_folds else [], transform_graph.uri, parsed)
 
 
 def _export(
-    folder: Path, members: Sequence[Arrays], transform_graph: str, settings: TrainerSettings
+    folder: Path,
+    members: Sequence[Arrays],
+    out_of_fold: Sequence[Arrays],
+    transform_graph: str,
+    settings: TrainerSettings,
 ) -> None:
     described = settings.model_dump_json(include={"card", "code"})
     fingerprint = digest(described, *map(_weights_digest, members))
@@ -132,7 +159,7 @@ def _export(
         *serving_transform(transform_graph),
         settings.recipe,
         settings.card.model_copy(update={"fingerprint": fingerprint}),
-        by_folds=settings.scored_by_folds,
+        out_of_fold,
     )
 
 

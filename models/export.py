@@ -29,13 +29,15 @@ def export(
     needs: object,
     recipe: Recipe,
     card: ModelCard,
-    by_folds: bool = False,
+    out_of_fold: Sequence[Arrays] = (),
 ) -> None:
     """Saves the ensemble of `members`, in float32. `needs` is whatever `prepare` keeps alive.
 
-    With `by_folds`, the Evaluator has each record segmented by the member that never saw it.
+    `out_of_fold` has a network for each fold of patients, trained without them. For the Evaluator,
+    it segments that fold's records. They may be the members themselves.
     """
     networks = [build_network(recipe.network, weights) for weights in members]
+    scorers = [build_network(recipe.network, w) for w in out_of_fold if out_of_fold is not members]
 
     def run(chosen: Sequence[Logits], image: tf.Tensor, spacing: tf.Tensor) -> Segmentation:
         image, spacing = _checked(image, spacing)
@@ -62,8 +64,9 @@ def export(
             outputs[finding.name.lower()] = tf.cast(inside, tf.uint8)
         return outputs | ({"scar_confidence": scar_confidence} if card.findings else {})
 
-    def out_of_fold(fold: tf.Tensor, slices: tf.Tensor) -> tf.Tensor:
-        return tf.switch_case(tf.cast(fold, tf.int32), [partial(n, slices) for n in networks])
+    def unseen(fold: tf.Tensor, slices: tf.Tensor) -> tf.Tensor:
+        choices = [partial(network, slices) for network in scorers or networks]
+        return tf.switch_case(tf.cast(fold, tf.int32), choices)
 
     @tf.function(
         input_signature=[
@@ -83,8 +86,8 @@ def export(
                 parallel_iterations=1, shape_invariants=[(answers, tf.TensorShape([None]))]
             )
             image, spacing, fold = _parsed(images[index, 0]), spacings[index], folds[index, 0]
-            if by_folds and fold >= 0:
-                labels = run([partial(out_of_fold, fold)], image, spacing).labels
+            if out_of_fold and fold >= 0:
+                labels = run([partial(unseen, fold)], image, spacing).labels
             else:
                 labels = by_ensemble(image, spacing).labels
             labels = _limited_to(labels, (*STRUCTURES, *card.findings))
@@ -99,7 +102,7 @@ def export(
     module = tf.Module()
     module.needs = needs
     # A session, and so TensorFlow Serving, cannot restore variables tracked through Keras 3.
-    module.weights = [weight.value for network in networks for weight in network.weights]
+    module.weights = [weight.value for network in networks + scorers for weight in network.weights]
     signatures = {SIGNATURE: serve, RECORDS_SIGNATURE: segment_records, CARD_SIGNATURE: model_card}
     tf.saved_model.save(module, str(folder), signatures)
     card.write(folder)

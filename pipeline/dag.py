@@ -40,12 +40,10 @@ _DASK_ARGS = ("--runner=apache_beam.runners.dask.dask_runner.DaskRunner", "--das
 def build_pipeline(
     plan: Plan, config: Config, run: RunFolder, connection: ConnectionConfig
 ) -> tfx.dsl.Pipeline:
-    planned = plan.model_dump_json(include={"entries", "start"})
+    planned = plan.model_dump_json(include={"entries", "start", "scoring_folds"})
     scored, rehearsed = plan.scored_split.value, [SOURCE] if Split.SOURCE in plan.splits else []
-    by_folds = bool(plan.scoring_folds(config.folds))
     ingest = NiftiExampleGen(
         plan=planned,
-        folds=config.folds if by_folds else 1,
         code=code_digest(*_READING_CODE, "components/example_gen"),
     )
     if config.dask_scheduler:
@@ -90,10 +88,12 @@ def build_pipeline(
         first = {"stage": config.recipe.source, "card": draft_card(plan, config, Split.SOURCE)}
         start = _trainer(prepare, settings.model_copy(update=first), [SOURCE], None)
         start.with_id("SourceTrainer")
+    last = settings.model_copy(update={"scoring_folds": plan.scoring_folds})
+    each = last if config.folds == 1 else settings
     folds = [
         _trainer(
             prepare,
-            settings.model_copy(update={"fold": fold, "folds": config.folds}),
+            each.model_copy(update={"fold": fold, "folds": config.folds}),
             [ADAPT, *rehearsed],
             base_model=start.outputs["model"],
         ).with_id("LgeTrainer" if config.folds == 1 else f"LgeTrainer{fold + 1}")
@@ -103,9 +103,7 @@ def build_pipeline(
     if config.folds > 1:
         adapted.append(
             trainer.Ensemble(
-                settings=settings.model_copy(
-                    update={"scored_by_folds": by_folds}
-                ).model_dump_json(),
+                settings=last.model_dump_json(),
                 transform_graph=prepare.outputs["transform_graph"],
                 folds=union([fold.outputs["model"] for fold in folds]),
             )
@@ -136,7 +134,7 @@ def build_pipeline(
         plan=planned,
         dice_floor=config.dice_floor,
         scar_floor=config.scar_floor,
-        in_sample=int(scored == ADAPT and not by_folds),
+        in_sample=int(scored == ADAPT and not plan.scoring_folds),
         code=code_digest("analysis/blessing", "components/blessing", "components/evaluation"),
         model=model,
         evaluation=evaluator.outputs["evaluation"],

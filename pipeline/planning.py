@@ -1,11 +1,18 @@
 """From what a user names to the plan and the configuration that a run is built from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from lgeseg.cohorts.case import Found
+from lgeseg.cohorts.cohort import find_cases
 from lgeseg.cohorts.plan import Plan, Start, make_plan
 from lgeseg.models.store import find_model
+from lgeseg.results.outputs import Output
+from lgeseg.results.review import is_results_folder
+from lgeseg.results.reviewed import reviewed_cases
 from lgeseg.schemas.config import Config, overlay
+from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.features import Split
 from lgeseg.schemas.labels import FINDINGS
 from lgeseg.schemas.model_card import ModelCard
@@ -20,7 +27,7 @@ def plan_run(
 ) -> tuple[Plan, Config]:
     """`start` is `READY` or a model's folder. With no source scans, it is `READY` by default."""
     named = _start(None if start == READY else Path(start)) if start else None
-    plan = make_plan(sources, adapt_on, config, named)
+    plan = make_plan(sources, adapt_on, config, named, _find)
     if not plan.start and plan.cases(Split.ADAPT) and not plan.cases(Split.SOURCE):
         plan = plan.model_copy(update={"start": _start(None)})
     if not plan.start:
@@ -50,6 +57,18 @@ def draft_card(plan: Plan, config: Config, stage: Split = Split.ADAPT) -> ModelC
         findings=tuple(f for f in FINDINGS if f in known and config.recipe.network.findings),
         trained_on=tuple(sorted(scans.union(start.trained_on if start else ()))),
     )
+
+
+def _find(source: Path) -> Found:
+    """A results folder gives its reviewed results, unless it is a data set that was predicted."""
+    if not is_results_folder(source):
+        return find_cases(source)
+    with suppress(InputError):
+        found = find_cases(source)
+        masks = [case.mask for case in found.cases if case.mask]
+        if masks and not any(mask.name.endswith((Output.MASK, Output.DICOM_SEG)) for mask in masks):
+            return found
+    return Found(reviewed_cases(source))
 
 
 def _start(path: Path | None) -> Start:

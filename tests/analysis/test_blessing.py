@@ -43,3 +43,8 @@ def test_a_baseline_counts_only_on_patients_that_it_never_saw(seen, blessed, rea
 def test_scar_may_swing_a_little_but_not_collapse():
     baseline = Baseline("the old one", scarred(0.7), ())
     assert [judge(scarred(dice), FLOORS, [baseline])[0] for dice in (0.66, 0.6)] == [True, False]
+
+
+def test_a_baseline_gets_no_credit_for_a_mask_that_it_drew_itself():
+    baseline = Baseline("the old one", patients(1.0, 0.8), ())
+    assert judge(patients(0.93, 0.85), FLOORS, [baseline])[0]

@@ -21,7 +21,10 @@ def data(tmp_path):
     scans = [(1, "C0"), (2, "C0"), (1, "T2"), (1, "LGE"), (2, "LGE"), (3, "LGE"), (10, "LGE")]
     for seed, (patient, tag) in enumerate(scans):
         save(folder / f"c0t2lge/patient{patient}_{tag}.nii.gz", noise(seed))
-        save(folder / f"{tag.lower()}gt/patient{patient}_{tag}_manual.nii.gz", np.roll(blocks(), seed % 5, 2))
+        save(
+            folder / f"{tag.lower()}gt/patient{patient}_{tag}_manual.nii.gz",
+            np.roll(blocks(), seed % 5, 2),
+        )
     return folder
 
 
@@ -245,3 +248,15 @@ def test_a_name_that_the_locale_lacks_is_still_printed(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("patient,sequence,image,mask\nMüller,LGE,a.nii,")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "M\\xfcller" in lgeseg("check", tmp_path / "a.csv").stdout
+
+
+def test_a_few_lge_patients_alone_are_all_adapted_on_and_scored_by_folds(data):
+    shutil.rmtree(data / "c0gt"), shutil.rmtree(data / "t2gt")
+    plan = plan_of(data)
+    plan.require_trainable()
+    assert plan.splits == [Split.ADAPT]
+    assert plan.fold_of == {"patient1": 0, "patient2": 1, "patient3": 0, "patient10": 1}
+    assert not plan_of(data, adapt_on=["patient1"]).fold_of
+    for patient in (2, 3, 10):
+        (data / f"lgegt/patient{patient}_LGE_manual.nii.gz").unlink()
+    assert "Label another" in plan_of(data).shortfalls[0]

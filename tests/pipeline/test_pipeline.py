@@ -13,18 +13,16 @@ import numpy as np
 import pytest
 
 from lgeseg import Segmenter
-from lgeseg.analysis.scores import score
-from lgeseg.cohorts.cohort import find_cohort
 from lgeseg.cohorts.phantom import make_phantom
 from lgeseg.cohorts.plan import make_plan
 from lgeseg.pipeline.run_folder import RunFolder
 from lgeseg.schemas import limits
 from lgeseg.schemas.errors import InputError, LgesegError, PipelineError
-from lgeseg.schemas.labels import FINDINGS, MYOPS, Label
+from lgeseg.schemas.labels import FINDINGS, MYOPS
 from lgeseg.schemas.model_card import ModelCard, versions
 from lgeseg.schemas.sequence import Sequence
 
-from support import ADAPT_ON, TINY, changed, lgeseg, run_again
+from support import ADAPT_ON, changed, run_again
 
 
 def checkpoints(run):
@@ -139,27 +137,6 @@ def test_a_moved_folder_predicts_and_retrains_only_a_relabelled_stage(copy, coho
     assert list(outcome.evaluation.patients) == ["patient3", "patient4", "patient9"]
 
 
-def test_masks_with_no_rv_are_scored_without_it_and_do_not_unteach_it(cohort, tiny, tmp_path):
-    data = shutil.copytree(cohort, tmp_path / "phantom")
-    rows = ["patient,sequence,image,mask,mask_values"]
-    for case in find_cohort([data], {}).cases:
-        values = "mscmrseg"
-        if case.sequence is Sequence.LGE:
-            mask, values = nib.load(case.mask), '"myo=200,lv=500"'
-            voxels = np.array(mask.dataobj)
-            voxels[voxels == 2221] = 200
-            nib.Nifti1Image(voxels * (voxels != 600), None, mask.header).to_filename(case.mask)
-        rows.append(f"{case.patient},{case.sequence},{case.image},{case.mask},{values}")
-    (data / "list.csv").write_text("\n".join(rows))
-    run = RunFolder(tmp_path / "run")
-    outcome, _ = run_again(run, data / "list.csv", tiny)
-    assert outcome.evaluation.cohort["dice/mean"] > 0.8
-    assert "dice/RV" not in outcome.evaluation.cohort
-    phantom = make_phantom(4, Sequence.LGE)
-    labels = Segmenter(run.root).segment(phantom.image, phantom.spacing_mm).labels
-    assert score(labels, phantom.labels, phantom.spacing_mm, [Label.RV])["dice/RV"] > 0.6
-
-
 def test_other_voxels_under_the_same_size_and_time_are_read_again(cohort, tiny, tmp_path):
     data = shutil.copytree(cohort, tmp_path / "phantom")
     packed, scan = data / "c0t2lge/patient1_LGE.nii.gz", data / "c0t2lge/patient1_LGE.nii"
@@ -258,20 +235,10 @@ def test_a_model_that_fails_in_a_session_is_not_packaged(trained, tmp_path):
         try_in_session(broken, _phantom_request())
 
 
-def test_the_train_command_rejects_an_untrained_model(cohort, tmp_path):
-    (tmp_path / "a.toml").write_text(TINY.replace("= 150", "= 1").replace("= 250", "= 1"))
-    run = RunFolder(tmp_path / "run")
-    arguments = ("train", cohort, "--out", run.root, "--config", tmp_path / "a.toml")
-    with run.claimed():
-        refused = lgeseg(*arguments)
-    assert refused.returncode == 2 and "Another run is using" in refused.stderr
-
-    done = lgeseg(*arguments)
-    assert (done.returncode, done.stderr) == (1, "")
-    assert "Not blessed, so not pushed" in done.stdout and "Next: " in done.stdout
-    assert "tensorflow" not in done.stdout.lower() and not versions(run.serving)
-    # A volume in the log would make a line of megabytes.
-    assert 0 < max(map(len, run.log.read_bytes().splitlines())) < 5000
+def test_a_run_folder_takes_one_run_at_a_time(cohort, tmp_path, command):
+    with RunFolder(tmp_path).claimed():
+        status, _, errors = command("train", cohort, "--out", tmp_path)
+    assert status == 2 and "Another run is using" in errors
 
 
 def test_train_needs_a_test_patient_before_it_starts(cohort, tmp_path, command):

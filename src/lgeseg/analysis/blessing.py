@@ -10,6 +10,7 @@ _TITLES = {MEAN_DICE: "mean Dice", SCAR_DICE: "scar Dice"}
 # How far under a baseline's a score may be. Two runs of one model differ by a rounding error, and
 # scar's Dice swings by this much between equally good models.
 _TOLERANCE = {MEAN_DICE: 1e-6, SCAR_DICE: 0.05}
+_PERFECT = 0.999
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,12 @@ def judge(
         passed.append(f"{own} clears the floor of {floors[name]:g}")
 
     for baseline in baselines:
-        fair = [patient for patient in patients if patient not in baseline.seen]
+        # A mask that was accepted as the baseline drew it gives the baseline a perfect score.
+        fair = [
+            patient
+            for patient in patients
+            if patient not in baseline.seen and baseline.patients[patient][MEAN_DICE] < _PERFECT
+        ]
         ours, theirs = (average(own[p] for p in fair) for own in (patients, baseline.patients))
         where = "these scans" if len(fair) == len(patients) else "the scans that it never saw"
         for name in (name for name in floors if name in ours and name in theirs):
@@ -45,7 +51,7 @@ def judge(
         passed.append(
             f"it is no worse than {baseline.name}'s {theirs[MEAN_DICE]:.4f} on {where}"
             if fair
-            else f"it is not compared with {baseline.name}, which was trained on these patients"
+            else f"it is not compared with {baseline.name}, which learnt or drew these masks"
         )
     return True, f"Blessed: {'; '.join(passed)}."
 

@@ -32,8 +32,10 @@ def print_split(screen: Console, plan: Plan) -> None:
         if seen := plan.seen_by(plan.start.card) & set(plan.patients(plan.scored_split)):
             screen.print(f"It was trained on {len(seen)} of the patients to be scored.")
     for title, split in (("Adapt on", Split.ADAPT), ("Test on", Split.TEST)):
-        patients = plan.patients(split)
-        screen.print(f"{title} {len(patients)} LGE patients: {', '.join(patients)}")
+        if patients := plan.patients(split):
+            screen.print(f"{title} {len(patients)} LGE patients: {', '.join(patients)}")
+    if plan.scoring_folds:
+        screen.print(f"Score them in {plan.scoring_folds} folds, each by a network without them")
     if plan.unlabelled:
         names = ", ".join(case.image.name for case in plan.unlabelled)
         screen.print(f"Not used, as they have no mask: {names}")

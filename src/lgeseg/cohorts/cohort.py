@@ -1,6 +1,6 @@
 """Finds the cases in the folders and manifests that a user names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,11 @@ from lgeseg.schemas.config import DataSettings
 from lgeseg.schemas.errors import InputError
 
 
-def find_cohort(sources: Sequence[Path], settings: Mapping[str, DataSettings]) -> Found:
+def find_cohort(
+    sources: Sequence[Path],
+    settings: Mapping[str, DataSettings],
+    find: Callable[[Path], Found] | None = None,
+) -> Found:
     """With several data sets, patients are named `dataset/patient`, so equal names stay apart."""
     cohort = Found()
     datasets = _name_datasets(sources)
@@ -24,7 +28,7 @@ def find_cohort(sources: Sequence[Path], settings: Mapping[str, DataSettings]) -
         )
     for name, source in datasets.items():
         try:
-            found = _find(source)
+            found = (find or find_cases)(source)
         except InputError as error:
             found = Found(problems=[str(error)])
         cohort.problems += found.problems
@@ -53,7 +57,7 @@ def _name_datasets(sources: Sequence[Path]) -> dict[str, Path]:
     return datasets
 
 
-def _find(source: Path) -> Found:
+def find_cases(source: Path) -> Found:
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if source.is_file():

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from lgeseg.cohorts.case import Case
-from lgeseg.cohorts.cohort import find_cohort
+from lgeseg.cohorts.case import Case, Found
+from lgeseg.cohorts.cohort import find_cases, find_cohort
 from lgeseg.cohorts.phantom import is_phantom
-from lgeseg.cohorts.split import assign_splits, shortfalls
+from lgeseg.cohorts.split import assign_splits, is_source, scoring_folds, shortfalls
 from lgeseg.imaging.folders import natural_order
 from lgeseg.imaging.volume import Spacing
 from lgeseg.schemas.config import Config
@@ -66,6 +66,8 @@ class Plan(BaseModel):
     problems: list[str] = []
     shortfalls: list[str] = []
     start: Start | None = None
+    # With no test split, each patient is scored by the one of so many folds that leaves them out.
+    scoring_folds: int = 0
 
     @property
     def splits(self) -> list[Split]:
@@ -76,12 +78,10 @@ class Plan(BaseModel):
     def scored_split(self) -> Split:
         return Split.TEST if Split.TEST in self.splits else Split.ADAPT
 
-    def scoring_folds(self, folds: int) -> dict[str, int]:
-        """With no test split, each patient is scored by the fold that leaves them out."""
-        if folds == 1 or self.scored_split is Split.TEST:
-            return {}
-        patients = sorted(self.patients(Split.ADAPT), key=natural_order)
-        return {patient: index % folds for index, patient in enumerate(patients)}
+    @property
+    def fold_of(self) -> dict[str, int]:
+        patients = sorted(self.patients(Split.ADAPT), key=natural_order) * bool(self.scoring_folds)
+        return {patient: index % self.scoring_folds for index, patient in enumerate(patients)}
 
     def seen_by(self, card: ModelCard) -> set[str]:
         return {e.case.patient for e in self.entries if e.short_digest in card.trained_on}
@@ -113,10 +113,16 @@ class Plan(BaseModel):
 
 
 def make_plan(
-    sources: Sequence[Path], adapt_on: Sequence[str], config: Config, start: Start | None = None
+    sources: Sequence[Path],
+    adapt_on: Sequence[str],
+    config: Config,
+    start: Start | None = None,
+    find: Callable[[Path], Found] = find_cases,
 ) -> Plan:
-    cohort = find_cohort(sources, config.data)
-    split = assign_splits(cohort.cases, adapt_on, config) if cohort.cases else cohort
+    cohort = find_cohort(sources, config.data, find)
+    fine_tunes = bool(start) or not any(map(is_source, cohort.cases))
+    split = assign_splits(cohort.cases, adapt_on, config, fine_tunes) if cohort.cases else cohort
+    folds = scoring_folds(split.cases, config, fine_tunes)
     with ThreadPoolExecutor(_READERS) as pool:
         read = list(pool.map(_inspect, [case for case in split.cases if case.mask]))
     entries = _with_scar_where_labelled([entry for entry in read if isinstance(entry, Entry)])
@@ -126,8 +132,11 @@ def make_plan(
         entries=entries,
         unlabelled=[case for case in split.cases if not case.mask],
         problems=list(dict.fromkeys(problems)),
-        shortfalls=[] if cohort.problems or split.problems else shortfalls(split.cases, config),
+        shortfalls=[]
+        if cohort.problems or split.problems
+        else shortfalls(split.cases, config, folds),
         start=start,
+        scoring_folds=folds,
     )
 
 

@@ -11,13 +11,23 @@ from lgeseg.schemas.features import Split
 from lgeseg.schemas.sequence import Sequence
 
 ALL = "all"
+# With fewer patients, a model that is only fine-tuned needs them all, and a test set of one or two
+# would say little.
+_FEW_PATIENTS = 10
+_SCORING_FOLDS = 2
 
 
 def patient_names(listed: str) -> list[str]:
     return [name.strip() for name in listed.split(",") if name.strip()]
 
 
-def assign_splits(cases: Many[Case], adapt_on: Many[str], config: Config) -> Found:
+def is_source(case: Case) -> bool:
+    return bool(case.mask) and case.sequence is not Sequence.LGE and not case.test_only
+
+
+def assign_splits(
+    cases: Many[Case], adapt_on: Many[str], config: Config, fine_tunes: bool = False
+) -> Found:
     """Gives every case that has a mask its split. `adapt_on` overrules a manifest's column."""
     found = Found()
     lge = [case for case in cases if case.mask and case.sequence is Sequence.LGE]
@@ -34,8 +44,10 @@ def assign_splits(cases: Many[Case], adapt_on: Many[str], config: Config) -> Fou
         ]
     elif any(case.split for case in lge):
         adapt = _listed_patients(lge, found.problems)
+    elif reserved or (fine_tunes and len(patients) < _FEW_PATIENTS):
+        adapt = set(free)
     else:
-        adapt = set(free) if reserved else _drawn_patients(patients, config)
+        adapt = _drawn_patients(patients, config)
 
     for case in cases:
         if case.test_only and case.sequence is not Sequence.LGE:
@@ -84,16 +96,32 @@ def _drawn_patients(patients: list[str], config: Config) -> set[str]:
     return set(ranked[: max(1, len(ranked) - tested)])
 
 
-def shortfalls(cases: Many[Case], config: Config) -> list[str]:
+def scoring_folds(cases: Many[Case], config: Config, fine_tunes: bool) -> int:
+    """How many folds the adaptation patients are scored by, or 0 if they are not."""
+    if any(case.split is Split.TEST for case in cases):
+        return 0
+    if config.folds > 1:
+        return config.folds
+    enough = len({case.patient for case in cases if case.split is Split.ADAPT}) >= _SCORING_FOLDS
+    return _SCORING_FOLDS if fine_tunes and enough and not config.score_in_sample else 0
+
+
+def shortfalls(cases: Many[Case], config: Config, scoring_folds: int) -> list[str]:
     """Why these cases, though each may be sound, are not enough to train on."""
     count = {split: len({c.patient for c in cases if c.split is split}) for split in Split}
     problems = []
     if not count[Split.ADAPT]:
         return ["The adapt split is empty: there is no LGE scan with a mask to adapt on."]
-    if not count[Split.TEST] and config.folds == 1 and not config.score_in_sample:
+    if not (count[Split.TEST] or scoring_folds or config.score_in_sample):
+        advice = "Leave one out of --adapt-on, or score them all in turn with --folds."
         problems.append(
             "The test split is empty: no labelled LGE patient is left to test on, so no model "
-            "could be blessed. Leave one out of --adapt-on, or score them all in turn with --folds."
+            f"could be blessed. {advice if count[Split.ADAPT] > 1 else 'Label another.'}"
+        )
+    if scoring_folds and config.folds > 1 and config.recipe.adapt.patience:
+        problems.append(
+            "This recipe chooses each fold's weights on its held-out patients, who then cannot "
+            "score it fairly. Leave test patients out of --adapt-on."
         )
     if config.folds > count[Split.ADAPT]:
         problems.append(

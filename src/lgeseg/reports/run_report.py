@@ -1,7 +1,5 @@
 """A run's report: the verdict, scores, learning curves, agreement and the worst cases."""
 
-import base64
-import io
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -65,7 +63,7 @@ def run_report(
     )
 
 
-def _curves(histories: Mapping[str, History]) -> str:
+def _curves(histories: Mapping[str, History]) -> Figure:
     """The LGE Trainers go on from where the source stage, if there is one, ended."""
     figure = Figure((10, 2.8), layout="constrained")
     axes = figure.subplots()
@@ -79,10 +77,10 @@ def _curves(histories: Mapping[str, History]) -> str:
         start = history.step if is_source else start
     axes.set(xlabel="step", ylabel="training loss")
     axes.legend(frameon=False)
-    return _data_uri(figure)
+    return figure
 
 
-def _agreement(patients: list[Scores]) -> str:
+def _agreement(patients: list[Scores]) -> Figure:
     figure = Figure((10, 3.3), layout="constrained")
     for axes, size in zip(figure.subplots(1, len(SIZES)), SIZES, strict=True):
         pairs = [
@@ -96,10 +94,4 @@ def _agreement(patients: list[Scores]) -> str:
         axes.plot(true, predicted, "o", color=_BLUE)
         error = np.mean(np.abs(predicted / true - 1))
         axes.set(xlabel="true", ylabel="predicted", title=f"{TITLES[size]}: {error:.1%} off")
-    return _data_uri(figure)
-
-
-def _data_uri(figure: Figure) -> str:
-    content = io.BytesIO()
-    figure.savefig(content, format="svg")
-    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return figure
