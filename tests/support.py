@@ -1,8 +1,10 @@
 """Small files and settings that several test modules use."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import nibabel as nib
@@ -44,6 +46,24 @@ def real_data(name):
 
 def lgeseg(*arguments):
     return subprocess.run([*LGESEG, *map(str, arguments)], capture_output=True, text=True)
+
+
+def run_first_release(folder, script, *arguments):
+    """Runs a script in `folder` on the code of release 0.1.0, from the repository's history."""
+    archive = ["git", "-C", REPOSITORY, "archive", "--output", folder / "code.tar", "442c8ef"]
+    if not shutil.which("git") or subprocess.run(archive).returncode:
+        pytest.skip("This copy has no git history")
+    with tarfile.open(folder / "code.tar") as code:
+        code.extractall(folder / "lgeseg", filter="data")
+    shutil.copytree(folder / "lgeseg/app", folder / "lgeseg", dirs_exist_ok=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def changed(config, **changes):

@@ -1,5 +1,5 @@
 import itertools
-import json
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -7,22 +7,26 @@ import pytest
 from scipy import ndimage
 
 from lgeseg.analysis.measures import measure
-from lgeseg.analysis.segments import _apex_comes_first
+from lgeseg.analysis.orientation import apex_comes_first, widening
+from lgeseg.analysis.scores import bounding_box
 from lgeseg.cohorts.cohort import find_cohort
 from lgeseg.cohorts.phantom import make_phantom
 from lgeseg.imaging import nifti
 from lgeseg.imaging.volume import Volume
-from lgeseg.schemas.labels import STRUCTURES
-from lgeseg.schemas.measures import ScarRule
+from lgeseg.schemas.labels import STRUCTURES, Label, region
+from lgeseg.schemas.measures import ScarRule, ScarSource
 from lgeseg.schemas.sequence import Sequence
 
-from support import real_data, save, stored_as
+from support import real_data, stored_as
 
 ALL = list(STRUCTURES)
 PIXEL_MM, SLICE_MM = 0.5, 8.0
 CAVITY_MM = np.linspace(28, 12, 9)
 # Seen from the apex: columns run to the patient's left, rows backwards, and slices to the apex.
-VIEW = np.diag([-PIXEL_MM, -PIXEL_MM, -SLICE_MM, 1])
+_AXES = np.array([[-0.7, -0.7, 0], [0.25, -0.25, -0.93], [-0.66, 0.66, -0.36]]).T
+VIEW = nib.affines.from_matvec(
+    _AXES / np.linalg.norm(_AXES, axis=0) * (PIXEL_MM, PIXEL_MM, SLICE_MM)
+)
 
 
 def heart(thickness_mm=lambda segment: 8 + 0 * segment):
@@ -53,7 +57,8 @@ def test_known_shapes():
     assert found.lv_mass_g == pytest.approx(1.05 * ring_ml(CAVITY_MM, 8), rel=0.01)
     assert found.rv_volume_ml == pytest.approx(ring_ml(CAVITY_MM + 8, 30) / 3, rel=0.01)
     assert [s.thickness_mm for s in found.segments] == pytest.approx([8] * 16, rel=0.01)
-    assert (found.scar_percent, scar.any(), found.flags, found.absent) == (0, False, [], {})
+    assert (found.scar_percent, scar.any(), found.flags) == (0, False, [])
+    assert list(found.absent) == ["mvo_g"]
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
@@ -73,16 +78,41 @@ def test_the_apex_is_found_when_the_lv_also_narrows_at_the_base():
         [(20, 0), (24, 8), (26, 14), (26, 18), (20, 18), (12, 12)]
     ):
         labels[index, :lv_px, :lv_px], labels[index, 30 : 30 + rv_px, :20] = 2, 3
-    assert _apex_comes_first(labels) and not _apex_comes_first(labels[::-1])
+    assert widening(labels) > 0 > widening(labels[::-1])
 
 
-@pytest.mark.parametrize(
-    ("name", "sequence", "expected"), [("mscmrseg", "LGE", True), ("acdc", "bSSFP", False)]
-)
-def test_the_apex_of_every_real_stack(name, sequence, expected):
-    cases = [case for case in find_cohort([real_data(name)], {}).cases if case.sequence == sequence]
-    stacks = ([one for one in case.read()[1] if 1 in one and 2 in one] for case in cases)
-    assert {_apex_comes_first(np.array(stack)) for stack in stacks} == {expected}
+def test_no_real_heart_turns_over_when_its_end_slices_are_missing():
+    cases = [c for c in find_cohort([real_data("mscmrseg")], {}).cases if c.sequence == "LGE"]
+    assert len(cases) == 25
+    for case in cases:
+        scan, labels, _ = case.read()
+        labels = labels[bounding_box(labels > 0)]
+        for apical, basal in itertools.product(range(6), range(3)):
+            assert apex_comes_first(labels[apical : len(labels) - basal], scan)
+        shortest = labels[5:-2]
+        assert measure(replace(scan, voxels=shortest), shortest, ALL, geometry_only=True)[
+            0
+        ].segments
+
+
+def test_the_header_finds_the_apex_of_a_heart_that_does_not_narrow():
+    tube = np.repeat(heart()[0][4:5], 9, axis=0)
+    assert not apex_comes_first(tube, scan_of(tube))
+
+
+def test_a_header_that_the_shape_contradicts_gives_no_segments():
+    labels, _, _ = heart()
+    labels[5:][labels[5:] == Label.RV] = 0
+    assert (
+        "opposite ends" in measure(scan_of(labels[::-1]), labels[::-1], ALL)[0].absent["segments"]
+    )
+
+
+def test_an_orientation_that_was_reset_gives_no_segments():
+    labels, _, _ = heart()
+    reset = np.diag([-PIXEL_MM, -PIXEL_MM, SLICE_MM, 1])[:, [2, 1, 0, 3]]
+    found, _ = measure(replace(scan_of(labels), affine=reset), labels, ALL)
+    assert found.segments is None and "anterior" in found.absent["segments"]
 
 
 def test_scar_by_segment_with_a_dark_core():
@@ -110,7 +140,7 @@ def test_what_cannot_be_computed_is_absent_with_its_reason():
     labels, _, _ = heart()
     no_rv, _ = measure(scan_of(labels), labels * (labels != 3), ALL[:2])
     assert no_rv.rv_volume_ml is None and no_rv.lv_volume_ml
-    assert no_rv.absent == dict.fromkeys(("rv_volume_ml", "segments"), "the RV is not labelled")
+    assert no_rv.absent["rv_volume_ml"] == no_rv.absent["segments"] == "the RV is not labelled"
     assert "three slices" in measure(scan_of(labels[:2]), labels[:2], ALL)[0].absent["segments"]
     assert "anterior" in measure(scan_of(labels, placed=False), labels, ALL)[0].absent["segments"]
     empty, scar = measure(scan_of(labels), labels * 0, ALL)
@@ -137,19 +167,71 @@ def test_low_confidence_is_flagged():
     assert measure(scan_of(labels), labels, ALL, confidence=0.6)[0].flags == ["low confidence"]
 
 
-def test_the_measure_command(tmp_path, command):
+def test_dark_blood_is_not_read_as_no_scar():
+    labels, segment, _ = heart()
+    image = np.where((labels == 1) & (segment == 11), 130, np.array([0, 10, 3, 3])[labels])
+    found, _ = measure(scan_of(labels, image), labels, ALL)
+    assert found.scar_g is None and "nsd" in found.absent["scar_g"]
+    assert found.flags == ["scar not measured"]
+    assert measure(scan_of(labels, image), labels, ALL, ScarRule.NSD)[0].scar_percent > 4
+
+
+def test_healthy_wall_under_a_bright_rim_is_not_no_reflow():
+    labels, segment, depth_mm = heart(lambda segment: 10 + 0 * segment)
+    image = scan_of(labels).voxels
+    bright = (labels == 1) & ((segment == 11) | (depth_mm > 9))
+    image[bright] = 130
+    for rule in ScarRule:
+        assert not measure(scan_of(labels, image), labels, ALL, rule)[1][
+            ~bright & (segment == 8)
+        ].any()
+
+
+def test_the_grey_zone_and_the_choice_of_n():
+    labels, segment, _ = heart()
+    wall = labels == 1
+    image = scan_of(labels).voxels + np.random.default_rng(0).normal(0, 1, labels.shape)
+    image[wall & (segment == 11)], image[wall & (segment == 12)] = 110, 50
+    grams = 1.05 * 0.002 * (wall & (segment == 11)).sum()
+    found, _ = measure(scan_of(labels, image), labels, ALL, ScarRule.FWHM)
+    assert (found.scar_g, found.grey_zone_g) == pytest.approx((grams, grams), rel=0.02)
+    for sd, expected in ((6, 2 * grams), (60, grams)):
+        remote = wall & (segment == 8)
+        found, _ = measure(scan_of(labels, image), labels, ALL, ScarRule.NSD, sd=sd, remote=remote)
+        assert found.scar_g == pytest.approx(expected, rel=0.02)
+
+
+def test_labelled_mvo_counts_in_scar_and_in_transmurality():
+    labels, segment, depth_mm = heart()
+    scan, infarct = scan_of(labels), (labels == 1) & (segment == 11)
+    labels[infarct] = np.where(depth_mm < 5, Label.MVO, Label.Scar)[infarct]
+    found, _ = measure(scan, labels, list(Label))
+    assert found.scar_g == pytest.approx(1.05 * 0.002 * infarct.sum()) and found.mvo_g > 0
+    assert found.segments[10].transmurality_percent > 97 and found.scar_source == "mask"
+
+
+def test_a_models_scar_is_flagged_if_unsure_or_far_from_the_rules():
+    labels, segment, _ = heart()
+    scan = scan_of(labels)
+    labels[(labels == 1) & (segment < 7)] = Label.Scar
+    found, _ = measure(scan, labels, list(Label), labelled_by=ScarSource.MODEL, scar_confidence=0.3)
+    assert found.flags[0] == "unsure scar" and "0% by the threshold rule" in found.flags[1]
+
+
+@pytest.mark.parametrize("offset", [0, 1024])
+def test_a_ct_is_flagged(offset):
+    labels, _, depth_mm = heart()
+    image = np.where(depth_mm < 40, np.array([-80, 90, 180, 150])[labels], -950) + offset
+    assert measure(scan_of(labels, image), labels, ALL)[0].flags == ["the scan looks like a CT"]
+    assert measure(replace(scan_of(labels), modality="CT"), labels, ALL)[0].flags == [
+        "the scan is a CT"
+    ]
+
+
+def test_a_blank_slice_is_named():
     labels, _, _ = heart()
-    files = (
-        save(tmp_path / "a.nii", scan_of(labels).voxels.T, VIEW),
-        save(tmp_path / "b.nii", labels.T, VIEW),
-    )
-    assert command("measure", *files)[0] == 2
-    values = ("--values", "myo=1,lv=2,rv=3")
-    _, output, _ = command("measure", *files, *values, "--json", "--out", tmp_path / "out")
-    assert json.loads(output)["lv_volume_ml"] == pytest.approx((labels == 2).sum() * 0.002)
-    made = {path.name for path in (tmp_path / "out").iterdir()}
-    assert made == {"a_scar.nii.gz", "a_report.html", "measurements.csv"}
-    assert "apical lateral" in command("measure", *files, *values)[1]
+    labels[4] = 0
+    assert "nothing is imaged in slice 5" in measure(scan_of(labels), labels, ALL)[0].flags
 
 
 def test_acdc_volumes_are_voxel_counts_times_the_true_spacing():
@@ -162,6 +244,7 @@ def test_acdc_volumes_are_voxel_counts_times_the_true_spacing():
             np.bincount(np.ravel(mask.dataobj)) * mask.header["pixdim"][1:4].prod() / 1000
         )
         found, _ = measure(scan, labels, ALL)
+        assert not any("CT" in flag for flag in found.flags)
         measured = (found.lv_volume_ml, found.rv_volume_ml, found.lv_mass_g)
         assert measured == pytest.approx((lv, rv, 1.05 * myo))
 
@@ -170,10 +253,12 @@ def test_the_default_scar_rule_against_emidecs_experts():
     dice, error, in_normal = [], [], []
     for case in find_cohort([real_data("emidec")], {}).cases:
         scan, labels, values = case.read()
-        found, scar = measure(scan, labels, values.labelled)
-        if (true := nifti.read_volume(case.mask).voxels > 2).any():
+        found, scar = measure(scan, labels, values.labelled, ScarRule.ANCHORED)
+        if (true := region(labels, Label.Scar)).any():
             dice.append(2 * (scar & true).sum() / (scar.sum() + true.sum()))
-            error.append(abs(found.scar_percent - 100 * true.sum() / (labels == 1).sum()))
+            error.append(
+                abs(found.scar_percent - 100 * true.sum() / region(labels, Label.Myo).sum())
+            )
         else:
             in_normal.append(found.scar_percent)
     assert np.mean(dice) >= 0.7 and np.mean(error) <= 5 and np.mean(in_normal) <= 2

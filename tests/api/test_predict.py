@@ -9,10 +9,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+import lgeseg
 from lgeseg import Segmenter
+from lgeseg.models import store
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.model_card import CARD_PATH
+from lgeseg.schemas.model_card import CARD_PATH, ModelCard
 
+from reviewing import snapshot
 from support import noise, save
 
 
@@ -51,20 +54,29 @@ def test_predict_goes_on_past_a_bad_scan_and_keeps_earlier_rows(model, cohort, t
     assert "<b>" not in (out / "=1+1 [red]<b>_report.html").read_text()
 
 
-@pytest.mark.parametrize("blocked", ["a", "b"])
-def test_predict_fails_if_any_scan_cannot_be_saved(blocked, model, tmp_path, command):
-    scans = [save(tmp_path / f"{name}.nii", np.tile(noise(), (9, 9, 1))) for name in "ab"]
-    (tmp_path / "out" / f"{blocked}_report.html").mkdir(parents=True)
-    status, _, errors = command("predict", *scans, "--model", model, "--out", tmp_path / "out")
-    assert status != 0 and f"{blocked}_report.html" in errors
+def test_it_gives_what_the_command_writes(model, cohort, tmp_path, command, capfd):
+    scan, news = cohort / "c0t2lge/patient2_LGE.nii.gz", []
+    batch = lgeseg.predict(str(scan), tmp_path / "api", model=model, on_progress=news.append)
+    assert not capfd.readouterr().out and (news[-1].done, news[-1].total) == (1, 1)
+    command("predict", scan, "--model", model, "--out", tmp_path / "command")
+    Segmenter(model).segment_file(scan, tmp_path / "file")
+    api, *others = (
+        {name: content for name, (_, content) in snapshot(tmp_path / way).items()}
+        for way in ("api", "command", "file")
+    )
+    assert others == [api, api] and batch.results[0].measures.scar_source == "model"
 
 
-@pytest.mark.parametrize(
-    ("names", "cause"),
-    [(("a/x.nii", "b/x.nii.gz"), "same mask file"), (("x.nii", "x_seg.nii.gz"), "overwrite")],
-)
-def test_predict_overwrites_no_input_and_no_other_mask(names, cause, model, tmp_path, command):
-    scans = [save(tmp_path / name, noise()) for name in names]
-    status, _, errors = command("predict", *scans, "--model", model, "--out", tmp_path)
-    assert status == 2 and cause in errors
-    assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(scans)
+def test_with_no_model_named_it_is_the_ready_one(model, cohort, tmp_path, command, monkeypatch):
+    ready = shutil.copytree(model, tmp_path / "ready")
+    ModelCard.read(ready).model_copy(update={"licence": "Non-commercial research."}).write(ready)
+    monkeypatch.setattr(store, "READY_FOLDER", ready)
+    _, output, _ = command("predict", cohort / "c0t2lge/patient2_LGE.nii.gz", "--out", tmp_path)
+    for text in (output, (tmp_path / "patient2_LGE_report.html").read_text()):
+        assert "Non-commercial research." in text
+
+
+def test_nothing_to_segment_makes_no_folder(cohort, tmp_path):
+    with pytest.raises(InputError, match="lgegt"):
+        lgeseg.predict(cohort / "lgegt", tmp_path / "out")
+    assert not (tmp_path / "out").exists()

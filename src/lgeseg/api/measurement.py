@@ -104,14 +104,13 @@ def measure(
             )
         result = store.attach(own, name, given, choice)
     result = result or store.add(own, provenance, lambda: draft)
-    notes = (
-        [f"{result.mask} was {result.remark}"] if result.action is Action.KEPT and not name else []
-    )
-    notes += publish(store.folder)
-    if notes and not name:  # the folder's result is not of the mask that was asked about
+    found, notes = result.measures, publish(store.folder)
+    if result.action is Action.KEPT and not name:  # what it measures is not this mask
         found = measure_draft(own.volume, draft, choice, ScarSource.MASK)[0]
-        return found.model_copy(update={"notes": found.notes + notes})
-    return result.measures.model_copy(update={"notes": result.measures.notes + notes})
+        notes.append(f"{result.mask} is {result.remark}, so these measures are not saved")
+    elif result.name not in (name, own.name):
+        notes.append(f"saved as {result.name}, since the folder has another {own.name}")
+    return found.model_copy(update={"notes": found.notes + notes})
 
 
 def _name_in(folder: Path, mask: Path | nib.Nifti1Image) -> str:

@@ -1,6 +1,7 @@
 """The commands that use a model, or its masks."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -95,7 +96,9 @@ def measure(
     from lgeseg.schemas.measures import Measures
 
     screen = terminal.console()
-    found: Measures | Batch = measurement.measure(  # type: ignore[call-overload]
+    # Its overloads cannot know which of the two forms the user typed.
+    either: Callable[..., Measures | Batch] = measurement.measure
+    found = either(
         scan,
         mask,
         out=out,

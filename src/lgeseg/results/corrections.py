@@ -81,7 +81,10 @@ def remeasure(
     from_file = Output.SCAR in now and bool(edited & findings or not by_rule or not scan)
     try:
         draft = read_draft(paths[Output.MASK], grid, record.mask_values, from_file)
-    except InputError:
+    except InputError as error:
+        if not values and "none of" in str(error):
+            advice = "If an editor gave it other values, name them with --values."
+            raise InputError(f"{error} {advice}") from None
         if not values:
             raise
         draft = read_draft(paths[Output.MASK], grid, values, from_file)
