@@ -20,6 +20,12 @@ from support import ADAPT_ON, TINY
 os.environ["NO_GCE_CHECK"] = "true"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_arguments():
+    """TFX would read pytest's options as its own."""
+    del sys.argv[1:]
+
+
 @pytest.fixture
 def command(monkeypatch, capfd):
     """Runs the command line in this process, and returns its exit status, output and errors."""
