@@ -62,6 +62,8 @@ class Measures(BaseModel):
     remote_region: Literal["drawn", "darkest sector"] | None = None
     segments: list[Segment] | None = None
     absent: dict[str, str] = {}
+    # How much the RV's area jumps from slice to slice: a sign of a poor mask.
+    rv_roughness: float | None = None
     # Reasons to look at this result before trusting it.
     flags: list[str] = []
     # What was left out of the measures, or could not be written.

@@ -126,7 +126,7 @@ def trained(cohort, tiny, tmp_path_factory):
 
 @pytest.fixture
 def opened():
-    """Opens a file, and at the end checks that it asked for nothing else and logged no error."""
+    """Opens a page. It must fit its width, log nothing, and ask only for files beside it."""
     from playwright.sync_api import sync_playwright
 
     if not shutil.which("chromium"):
@@ -136,10 +136,14 @@ def opened():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(offline=True)
         page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error))
 
-        def open_(path):
-            page.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
+        def open_(path, width=1366):
+            beside = path.parent.as_uri()
+            page.on("request", lambda r: r.url.startswith(beside) or complaints.append(r.url))
+            page.set_viewport_size({"width": width, "height": 768})
             page.goto(path.as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
             return page
 
         yield open_

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from lgeseg.analysis.measures import measure
 from lgeseg.analysis.orientation import apex_comes_first, widening
+from lgeseg.analysis.quality import doubt
 from lgeseg.analysis.scores import bounding_box
 from lgeseg.cohorts.cohort import find_cohort
 from lgeseg.cohorts.phantom import make_phantom
@@ -78,6 +79,7 @@ def test_the_apex_is_found_when_the_lv_also_narrows_at_the_base():
         [(20, 0), (24, 8), (26, 14), (26, 18), (20, 18), (12, 12)]
     ):
         labels[index, :lv_px, :lv_px], labels[index, 30 : 30 + rv_px, :20] = 2, 3
+    labels[:, 0, 0] = 1
     assert widening(labels) > 0 > widening(labels[::-1])
 
 
@@ -226,6 +228,14 @@ def test_a_ct_is_flagged(offset):
     assert measure(replace(scan_of(labels), modality="CT"), labels, ALL)[0].flags == [
         "the scan is a CT"
     ]
+
+
+def test_an_rv_whose_area_jumps_is_the_more_doubtful():
+    smooth = heart()[0]
+    jumping = smooth.copy()
+    jumping[4, :140][jumping[4, :140] == Label.RV] = 0
+    rough = [measure(scan_of(one), one, ALL)[0].rv_roughness for one in (smooth, jumping)]
+    assert doubt(0.9, rough[0], ["unsure scar"]) < doubt(0.92, rough[1], [])
 
 
 def test_a_blank_slice_is_named():

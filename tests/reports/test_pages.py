@@ -1,11 +1,9 @@
 """The pages of a results folder and of a validation, in a real browser."""
 
 import shlex
-import shutil
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import lgeseg
 from lgeseg.reports.index_page import Entry, index_page
@@ -31,101 +29,80 @@ def folder(cohort, tmp_path_factory):
     return root / "out"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@contextmanager
-def reading(browser, path, width=LAPTOP):
-    """Checks at the end that the page fits, logged nothing, and asked only for its neighbours."""
-    page, complaints = browser.new_page(viewport={"width": width, "height": 768}, offline=True), []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
-    page.on("request", lambda r: r.url.startswith(path.parent.as_uri()) or complaints.append(r.url))
-    page.goto(path.as_uri())
-    yield page
-    assert page.evaluate("document.documentElement.scrollWidth") <= width and not complaints
-    page.close()
-
-
 def listed(page):
     return page.locator("#scans td:nth-child(2) a").all_inner_texts()
 
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_the_index(browser, folder, width):
-    with reading(browser, folder / "index.html", width) as page:
-        assert listed(page) == [ODD, "four", "one", "three", "five"]
-        first = page.locator("#scans tbody tr").first
-        assert "low confidence" in first.inner_text() and "<b>broken" in page.inner_text("ul")
-        first.scroll_into_view_if_needed()
-        expect(first.locator("img")).to_have_js_property("naturalWidth", 176)
-        first.get_by_label("accept").check()
-        assert shlex.split(page.inner_text("code")) == ["lgeseg", "accept", ".", "--", ODD]
+def test_the_index(opened, folder, width):
+    page = opened(folder / "index.html", width)
+    assert listed(page) == [ODD, "four", "one", "three", "five"]
+    first = page.locator("#scans tbody tr").first
+    assert "low confidence" in first.inner_text() and "<b>broken" in page.inner_text("ul")
+    first.scroll_into_view_if_needed()
+    expect(first.locator("img")).to_have_js_property("naturalWidth", 176)
+    first.get_by_label("accept").check()
+    assert shlex.split(page.inner_text("code")) == ["lgeseg", "accept", ".", "--", ODD]
 
-        for _ in range(2):
-            page.get_by_role("button", name="LV mass").click()
-        masses = [float(t) for t in page.locator("#scans td:nth-child(6)").all_inner_texts()]
-        assert masses == sorted(masses, reverse=True)
-        page.get_by_label("Show", exact=True).select_option("corrected")
-        assert listed(page) == ["five"]
-        page.get_by_label("Show", exact=True).select_option("")
-        page.get_by_label("Find").fill("A&B")
-        assert listed(page) == [ODD]
+    for _ in range(2):
+        page.get_by_role("button", name="LV mass").click()
+    masses = [float(t) for t in page.locator("#scans td:nth-child(6)").all_inner_texts()]
+    assert masses == sorted(masses, reverse=True)
+    page.get_by_label("Show", exact=True).select_option("corrected")
+    assert listed(page) == ["five"]
+    page.get_by_label("Show", exact=True).select_option("")
+    page.get_by_label("Find").fill("A&B")
+    assert listed(page) == [ODD]
 
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_a_scans_report(browser, folder, width):
-    with reading(browser, folder / f"{ODD}_report.html", width) as page:
-        assert page.inner_text("h1") == ODD and "Research only." in page.inner_text("#origin")
-        # The phantom is stored apex first.
-        assert page.locator(".slices text").all_text_contents() == [*map(str, range(12, 0, -1))]
-        assert page.locator(".bullseye path").count() == 3 * 16
-        assert page.locator("#viewer").bounding_box()["width"] > min(500, 0.9 * width)
-        page.locator(".slices .slice").nth(4).click()
-        page.keyboard.press("ArrowRight")
-        assert page.text_content("#viewer text") == "7"
-        for key, left in (("", 5), ("m", 4), ("s", 3), ("o", 0)):
-            page.keyboard.type(key)
-            assert page.locator("#viewer .outline:visible").count() == left
+def test_a_scans_report(opened, folder, width):
+    page = opened(folder / f"{ODD}_report.html", width)
+    assert page.inner_text("h1") == ODD and "Research only." in page.inner_text("#origin")
+    # The phantom is stored apex first.
+    assert page.locator(".slices text").all_text_contents() == [*map(str, range(12, 0, -1))]
+    assert page.locator(".bullseye path").count() == 3 * 16
+    assert page.locator("#viewer").bounding_box()["width"] > min(500, 0.9 * width)
+    page.locator(".slices .slice").nth(4).click()
+    page.keyboard.press("ArrowRight")
+    assert page.text_content("#viewer text") == "7"
+    for key, left in (("", 5), ("m", 4), ("s", 3), ("o", 0)):
+        page.keyboard.type(key)
+        assert page.locator("#viewer .outline:visible").count() == left
 
 
-def test_keys_lead_from_scan_to_scan_in_the_order_of_the_index(browser, folder):
-    with reading(browser, folder / "index.html") as page:
-        page.get_by_role("button", name="Scan", exact=True).click()
-        order = listed(page)
-        page.get_by_role("link", name=order[0]).click()
-        for key, name in (("n", order[1]), ("n", order[2]), ("p", order[1]), ("p", order[0])):
-            page.wait_for_load_state()
-            page.keyboard.press(key)
-            expect(page.locator("h1")).to_have_text(name)
+def test_keys_lead_from_scan_to_scan_in_the_order_of_the_index(opened, folder):
+    page = opened(folder / "index.html")
+    page.get_by_role("button", name="Scan", exact=True).click()
+    order = listed(page)
+    page.get_by_role("link", name=order[0]).click()
+    for key, name in (("n", order[1]), ("n", order[2]), ("p", order[1]), ("p", order[0])):
         page.wait_for_load_state()
-        page.keyboard.press("p")
-        expect(page.locator("#count")).to_have_text("5 of 5")
+        page.keyboard.press(key)
+        expect(page.locator("h1")).to_have_text(name)
+    page.wait_for_load_state()
+    page.keyboard.press("p")
+    expect(page.locator("#count")).to_have_text("5 of 5")
 
 
-def test_a_large_cohort_and_its_outlier(browser, tmp_path):
+def test_a_large_cohort_and_its_outlier(opened, tmp_path):
     def entry(number):
         values = dict.fromkeys(TITLES, 900 if number == 150 else 100 + number % 20)
-        return Entry(f"s{number}", "r.html", "", values, [], 0.9, "unreviewed", False, "model")
+        return Entry(f"s{number}", "r.html", "", values, [], 0.9, 0.1, "unreviewed", False, "model")
 
     (tmp_path / "index.html").write_bytes(index_page([*map(entry, range(2000))], []))
-    with reading(browser, tmp_path / "index.html") as page:
-        assert page.inner_text("#count") == "2000 of 2000" and len(listed(page)) == 100
-        page.keyboard.press("End")
-        expect(page.locator("#scans tbody tr")).to_have_count(200)
-        page.get_by_label("Show", exact=True).select_option("outliers")
-        assert listed(page) == ["s150"] and page.locator("circle").count() == len(TITLES)
+    page = opened(tmp_path / "index.html")
+    assert page.inner_text("#count") == "2000 of 2000" and len(listed(page)) == 100
+    page.keyboard.press("End")
+    expect(page.locator("#scans tbody tr")).to_have_count(200)
+    page.get_by_label("Show", exact=True).select_option("outliers")
+    assert listed(page) == ["s150"] and page.locator("circle").count() == len(TITLES)
 
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_the_validation_page(browser, cohort, tmp_path, width):
+def test_the_validation_page(opened, cohort, tmp_path, width):
     lgeseg.predict(cohort, tmp_path, model=Oracle(), scar="fwhm")
     found = lgeseg.evaluate(tmp_path, cohort / "lgegt", report=tmp_path / "validation.html")
-    with reading(browser, tmp_path / "validation.html", width) as page:
-        assert page.locator("img.chart").count() == 5
-        assert f"{found.agreement['scar_g'].icc:.3f}" in page.inner_text("#agreement")
+    page = opened(tmp_path / "validation.html", width)
+    assert page.locator("img.chart").count() == 5
+    assert f"{found.agreement['scar_g'].icc:.3f}" in page.inner_text("#agreement")

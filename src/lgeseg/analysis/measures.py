@@ -84,6 +84,7 @@ def measure(
         _set_scar(found, scar, nested, labelled, scan.spacing_mm)
     _set_segments(found, heart, scar, scan, missing)
 
+    found.rv_roughness = quality.rv_roughness(heart, scan.spacing_mm[0])
     found.flags = quality.mask_flags(heart, found, confidence)
     if not geometry_only:
         found.flags += quality.image_flags(scan, heart)

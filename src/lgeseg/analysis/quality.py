@@ -18,7 +18,10 @@ LEAST_CONFIDENCE = 0.88
 LEAST_SCAR_CONFIDENCE = 0.5
 # Between the model's scar and the rule's, in points of the wall.
 MOST_SCAR_GAP = 15
-_DOUBT_PER_FLAG = 0.02
+# In units of confidence. A flag on the scar says little about the ventricles.
+_DOUBT_PER_FLAG = 0.05
+_DOUBT_PER_SCAR_FLAG = 0.005
+_DOUBT_PER_ROUGHNESS = 0.2
 # Wide enough for a small heart in systole and for severe dilatation.
 _HUMAN_RANGES = {
     "lv_volume_ml": ("LV volume", 15, 600),
@@ -47,9 +50,23 @@ def mask_flags(labels: Labels, measures: Measures, confidence: float | None) -> 
     return [flag for flag, raised in checks.items() if raised] + _gaps(labels)
 
 
-def doubt(confidence: float | None, flags: Collection[str]) -> float:
+def rv_roughness(labels: Labels, slice_mm: float) -> float | None:
+    """How unevenly the RV's area changes along the stack. A model's confidence leaves the RV out,
+    and one that loses its way there gives areas that jump.
+
+    It is the sum of the areas' absolute second differences over that of the areas, at 5 mm slices.
+    """
+    areas = np.array([np.count_nonzero(one == Label.RV) for one in labels])
+    if len(areas) < 3 or not areas.any():
+        return None
+    return float(np.abs(np.diff(areas, 2)).sum() / areas.sum() * 5 / slice_mm)
+
+
+def doubt(confidence: float | None, roughness: float | None, flags: Collection[str]) -> float:
     """For sorting: the larger, the sooner a person should look."""
-    return 1 - (1 if confidence is None else confidence) + _DOUBT_PER_FLAG * len(flags)
+    flagged = sum(_DOUBT_PER_SCAR_FLAG if "scar" in flag else _DOUBT_PER_FLAG for flag in flags)
+    unsure = 0 if confidence is None else 1 - confidence
+    return unsure + _DOUBT_PER_ROUGHNESS * (roughness or 0) + flagged
 
 
 def image_flags(scan: Volume, labels: Labels) -> list[str]:

@@ -25,11 +25,24 @@ class Entry:
     values: Mapping[str, float | None]
     flags: Sequence[str]
     confidence: float | None
+    rv_roughness: float | None
     review: str
     # Whether a person is known to have looked at it.
     reviewed: bool
     model: str
     licence: str = ""
+
+    @property
+    def place(self) -> tuple[bool, float, str]:
+        return self.reviewed, -doubt(self.confidence, self.rv_roughness, self.flags), self.name
+
+    @property
+    def reason(self) -> str:
+        """For its place, besides its flags."""
+        signs = {"confidence": self.confidence, "RV roughness": self.rv_roughness}
+        return ", ".join(
+            f"{sign} {value:.2f}" for sign, value in signs.items() if value is not None
+        )
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,7 @@ class _Distribution:
 
 def index_page(entries: Sequence[Entry], failed: Sequence[tuple[str, str]]) -> bytes:
     """`failed` holds the name of each scan that gave no result, and the reason."""
-    entries = sorted(entries, key=lambda e: (e.reviewed, -doubt(e.confidence, e.flags), e.name))
+    entries = sorted(entries, key=lambda entry: entry.place)
     distributions = {key: own for key in TITLES if (own := _distribution(entries, key))}
     outliers = [{name for name, *_ in own.outliers} for own in distributions.values()]
     rows = [
@@ -57,7 +70,7 @@ def index_page(entries: Sequence[Entry], failed: Sequence[tuple[str, str]]) -> b
             "values": [entry.values[key] for key in distributions],
             "outliers": [place for place, names in enumerate(outliers) if entry.name in names],
             "flags": entry.flags,
-            "reason": "" if entry.confidence is None else f"confidence {entry.confidence:.3f}",
+            "reason": entry.reason,
             "review": entry.review,
             "model": entry.model,
         }

@@ -88,7 +88,7 @@ def remeasure(
         if not values:
             raise
         draft = read_draft(paths[Output.MASK], grid, values, from_file)
-        record = record.model_copy(update={"mask_values": MaskValues.from_table(values.table)})
+        record = record.model_copy(update={"mask_table": tuple(values.table)})
     if choice.rule and corrected & findings:
         draft.notes.append(f"the corrected scar mask is used, not the {choice.rule} rule")
 

@@ -39,7 +39,7 @@ def inherit(
     return Record(
         name=name,
         provenance=Provenance(maker="unknown", scar=choice),
-        mask_values=MaskValues.from_table(values.table),
+        mask_table=tuple(values.table),
         warnings=[LOW_CONFIDENCE] if LOW_CONFIDENCE in row.get("flags", "") else [],
         inherited=folder.digests(name, MASKS) if same else {},
     )

@@ -26,7 +26,7 @@ def publish(folder: ResultsFolder) -> list[str]:
         table.update(finished)
         table.write(folder.root)
 
-        for values in {record.mask_values for record in finished}:
+        for values in {r.mask_table: r.mask_values for r in finished}.values():
             (folder.root / LABEL_TABLES).mkdir(exist_ok=True)
             for name, content in label_tables.label_tables(values).items():
                 if not (path := folder.root / LABEL_TABLES / name).exists():
@@ -60,6 +60,7 @@ def _entry(record: Record) -> Entry:
         values={key: getattr(record.measures, key) for key in TITLES},
         flags=record.measures.flags,
         confidence=record.confidence,
+        rv_roughness=record.measures.rv_roughness,
         review=record.review,
         reviewed=record.accepted or bool(record.corrections(record.measured)),
         model=record.provenance.model,
@@ -75,6 +76,7 @@ def _inherited_entry(name: str, row: Mapping[str, str]) -> Entry:
         values={key: number_in(row[key]) for key in TITLES},
         flags=[flag for flag in row["flags"].split("; ") if flag],
         confidence=None,
+        rv_roughness=None,
         review=Review.CORRECTED,
         reviewed=False,
         model="unknown",

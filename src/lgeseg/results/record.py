@@ -2,6 +2,7 @@
 
 import hashlib
 from enum import StrEnum
+from functools import cache
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -69,7 +70,8 @@ class Record(BaseModel):
     # None also for an image that was given in memory.
     source: ScanSource | None = None
     provenance: Provenance
-    mask_values: MaskValues
+    # The mask's value for background and for each structure.
+    mask_table: tuple[int, ...]
     confidence: float | None = None
     scar_confidence: float | None = None
     # Flags that hold for as long as the mask is the model's own.
@@ -87,6 +89,10 @@ class Record(BaseModel):
     # None until all of the result has been written.
     measures: Measures | None = None
 
+    @property
+    def mask_values(self) -> MaskValues:
+        return _values(self.mask_table)
+
     def wrote(self, output: Output, digest: str) -> bool:
         return digest in (self.written.get(output), self.pending.get(output))
 
@@ -103,6 +109,12 @@ class Record(BaseModel):
         if self.edited(self.measured):
             return Review.CORRECTED
         return Review.ACCEPTED if self.accepted else Review.UNREVIEWED
+
+
+@cache
+def _values(table: tuple[int, ...]) -> MaskValues:
+    """Checking them is slow, and a folder's thousands of records share a few."""
+    return MaskValues.from_table(list(table))
 
 
 class Failure(BaseModel):

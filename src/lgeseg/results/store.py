@@ -79,7 +79,9 @@ class Store:
                 if provenance.maker == "model" and self._is_of(scan, name, draft()):
                     return record or self._inherit(name, draft().values)
             else:
-                return Record(name=name, provenance=provenance, mask_values=draft().values)
+                return Record(
+                    name=name, provenance=provenance, mask_table=tuple(draft().values.table)
+                )
         raise AssertionError
 
     def _is_taken(self, name: str) -> bool:

@@ -91,7 +91,7 @@ def write_new(
         scan_digest=scan.digest,
         source=scan.source,
         provenance=provenance,
-        mask_values=MaskValues.from_table(draft.values.table),
+        mask_table=tuple(draft.values.table),
         confidence=draft.confidence,
         scar_confidence=draft.scar_confidence,
         warnings=draft.warnings,
