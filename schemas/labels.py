@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 type Labels = NDArray[np.uint8]
 type Region = NDArray[np.bool_]
@@ -98,12 +98,13 @@ class MaskValues(BaseModel):
     rv: tuple[PositiveInt, ...] = ()
     scar: tuple[PositiveInt, ...] = ()
     mvo: tuple[PositiveInt, ...] = ()
+    # Values that mark something else, such as an atrium.
+    background: tuple[NonNegativeInt, ...] = Field((), exclude_if=lambda values: not values)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         given = self._given()
-        values = [value for own in self.labelled.values() for value in own]
-        if not values or len(set(values)) != len(values):
+        if not given or len(set(self.all)) != len(self.all):
             raise ValueError("give at least one value, and each value to one structure only")
         for label in given:
             if label.within and label.within not in given:
@@ -128,11 +129,15 @@ class MaskValues(BaseModel):
             for label, own in given.items()
         }
 
+    @property
+    def all(self) -> list[int]:
+        return [value for own in (*self.labelled.values(), self.background) for value in own]
+
     def including(self, finding: Label) -> Self:
         """These values, with one that is free for a finding that another file marks."""
         if finding in self.labelled:
             return self
-        free = max(value for own in self.labelled.values() for value in own) + 1
+        free = max(self.all) + 1
         return self.model_validate(self.model_dump() | {finding.name.lower(): [free]})
 
     @property
@@ -152,5 +157,12 @@ MSCMRSEG = MaskValues(myo=(200,), lv=(500,), rv=(600,))
 # MyoPS adds oedema (1220) and scar to MS-CMRSeg's values.
 MYOPS = MaskValues(myo=(200, 1220), lv=(500,), rv=(600,), scar=(2221,))
 ACDC = MaskValues(myo=(2,), lv=(3,), rv=(1,))
+MNMS = MaskValues(myo=(2,), lv=(1,), rv=(3,))
 EMIDEC = MaskValues(myo=(2,), lv=(1,), scar=(3,), mvo=(4,))
-KNOWN_MASK_VALUES = {"mscmrseg": MSCMRSEG, "myops": MYOPS, "acdc": ACDC, "emidec": EMIDEC}
+KNOWN_MASK_VALUES = {
+    "mscmrseg": MSCMRSEG,
+    "myops": MYOPS,
+    "acdc": ACDC,
+    "mnms": MNMS,
+    "emidec": EMIDEC,
+}

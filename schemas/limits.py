@@ -6,6 +6,8 @@ from collections.abc import Sequence
 MAX_VOXELS = 2**27  # 128 slices of 1024 x 1024
 MAX_MESSAGE_BYTES = 4 * MAX_VOXELS + 2**20
 MAX_SLICES = 512
+# What a file may hold besides its voxels.
+MAX_HEADER_BYTES = 2**26
 MIN_SIDE_PX = 8
 PIXEL_MM = (0.1, 10.0)
 SLICE_MM = (0.1, 50.0)

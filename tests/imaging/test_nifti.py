@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from lgeseg.cohorts.case import Case
 from lgeseg.imaging import masks, nifti
+from lgeseg.imaging.inputs import find_scan, read_labels
 from lgeseg.imaging.volume import align
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.labels import ACDC, EMIDEC, MSCMRSEG
+from lgeseg.schemas.labels import ACDC, EMIDEC, MSCMRSEG, Label
 from lgeseg.schemas.sequence import Sequence
 
 from support import AFFINE, SPACING, blocks, noise, save, stored_as
@@ -120,7 +121,19 @@ def with_one(value):
     return voxels
 
 
+def with_wrong_checksum(packed):
+    return gzip.compress(gzip.decompress(packed)[:-1] + b"\1")[:-8] + packed[-8:]
+
+
 REFUSED = {
+    "CRC check failed": lambda p: rewritten(save(p, noise()), with_wrong_checksum),
+    "far larger than": lambda p: rewritten(
+        save(p, noise()), lambda b: b + gzip.compress(bytes(10**7)) * 1000
+    ),
+    "far larger than its header": lambda p: rewritten(
+        save(p.with_name("a.nii"), noise()),
+        lambda b: b[:108] + np.float32(2**40).tobytes() + b[112:],
+    ),
     "like a cine": lambda p: save(p, np.stack([noise()] * 2, -1)),
     "1 voxels that are NaN": lambda p: save(p, with_one(np.nan)),
     "NaN or infinite": lambda p: save(p, with_one(np.inf)),
@@ -159,6 +172,28 @@ def test_a_vast_header_is_refused_before_memory_is_taken(tmp_path):
     assert peak < 10**7
 
 
+@pytest.mark.parametrize("pixdim", [{}, {"pixdim": PIXDIM}])
+def test_a_sheared_grid_keeps_its_voxels_volume(pixdim, tmp_path):
+    affine = AFFINE.copy()
+    affine[:3, 2] += 2 * affine[:3, 1]
+    scan = nifti.read_scan(save(tmp_path / "a.nii", noise(), affine, **pixdim))
+    assert scan.spacing_mm == pytest.approx(SPACING, rel=1e-5)
+
+
+def test_one_phase_of_a_4d_file_with_a_mask_of_either_kind(tmp_path):
+    path = save(tmp_path / "a.nii.gz", np.stack([noise(0), noise(1)], -1))
+    scan = find_scan(path, phase=2).read()
+    np.testing.assert_array_equal(scan.voxels, noise(1).T)
+    assert find_scan(path, phase=1).digest() != find_scan(path, phase=2).digest()
+    nifti.write_mask(tmp_path / "3d.nii.gz", blocks().T, scan)
+    assert nib.load(tmp_path / "3d.nii.gz").shape == noise().shape
+    save(tmp_path / "4d.nii.gz", np.stack([0 * blocks(), blocks()], -1))
+    for name in ("3d.nii.gz", "4d.nii.gz"):
+        np.testing.assert_array_equal(read_labels(tmp_path / name, scan)[0].T, blocks((1, 2, 3)))
+    with pytest.raises(InputError, match="--phase 1 to --phase 2"):
+        nifti.read_scan(path, 3)
+
+
 def labels_of(tmp_path, mask, values=None, scan=None):
     scan = scan or save(tmp_path / "scan.nii", noise())
     return Case("p", Sequence.LGE, scan, mask, values).read()[1].T
@@ -172,6 +207,7 @@ def labels_of(tmp_path, mask, values=None, scan=None):
         (blocks() * np.float32(1.00001), MSCMRSEG, (1, 2, 3)),
         (blocks((2, 3, 1)), ACDC, (1, 2, 3)),
         (blocks((3, 1, 4)), EMIDEC, (4, 2, 5)),
+        (blocks((2, 3, 7)), masks.parse_values("acdc,background=7"), (1, 2, 0)),
     ],
 )
 def test_mask_values_become_labels(stored, values, expected, tmp_path):
@@ -204,6 +240,8 @@ def test_a_true_affine_fits_a_placeholder_as_in_emidec(tmp_path):
     [
         (blocks()[1:], AFFINE),
         (blocks(), scaled(1.1)),
+        (blocks()[1:], AFFINE @ nib.affines.from_matvec(np.eye(3), [0.5, 0, 0])),
+        (blocks()[1:], AFFINE @ nib.affines.from_matvec(np.eye(3), [9, 0, 0])),
         (blocks(), AFFINE @ nib.affines.from_matvec(np.eye(3), [1, 0, 0])),
         (blocks(), AFFINE @ np.diag([1, 1, -1, 1])),
     ],
@@ -217,5 +255,15 @@ def test_a_mask_on_another_grid_is_refused_with_both_grids(voxels, affine, tmp_p
 def test_mask_values_from_text():
     assert masks.parse_values("Myo=2, LV=1, scar=3, MVO=4") == EMIDEC
     assert masks.parse_values("MS-CMRSeg") == MSCMRSEG
-    with pytest.raises(InputError, match="does not give mask values"):
-        masks.parse_values("myo=1,lv=1")
+    assert masks.parse_values("myo=2,lv=1,myo=3").labelled == {1: (2, 3), 2: (1,)}
+    # Values that are given to the wall alone say nothing about scar.
+    assert Label.Scar not in masks.parse_values("myo=2+3+4,lv=1").labelled
+    assert masks.parse_values("myo=2+3+4,lv=1,scar=3+4,mvo=4").labelled == EMIDEC.labelled
+    for text, cause in {
+        "myo=1,lv=1": "one structure only",
+        "myo=1,background=1": "one structure only",
+        "myo=1,mvo=2": "MVO lies within Scar",
+        "heart=1": "does not give mask values",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            masks.parse_values(text)

@@ -55,7 +55,7 @@ def named_sequence(text: str) -> Sequence | None:
     names = {
         Sequence.BSSFP: ("bssfp", "ssfp", "c0", "cine", "cinemri"),
         Sequence.T2: ("t2", "t2w"),
-        Sequence.LGE: ("lge", "de", "demri", "psir", "lgemri"),
+        Sequence.LGE: ("lge", "de", "demri", "psir", "lgemri", "mde", "lgepsir"),
     }
     word = re.sub(r"[^a-z0-9]", "", text.lower())
     return next((sequence for sequence, own in names.items() if word in own), None)

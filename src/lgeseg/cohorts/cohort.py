@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from lgeseg.cohorts.case import Found
+from lgeseg.cohorts.export import find_in_export
 from lgeseg.cohorts.layouts import find_in_layouts
 from lgeseg.cohorts.manifest import read_manifest
 from lgeseg.cohorts.nnunet import find_in_nnunet, is_nnunet
-from lgeseg.imaging import nifti
 from lgeseg.imaging.folders import natural_order, visible_files
+from lgeseg.imaging.inputs import is_volume_file
 from lgeseg.schemas.config import DataSettings
 from lgeseg.schemas.errors import InputError
 
@@ -67,10 +68,12 @@ def find_cases(source: Path) -> Found:
     elif is_nnunet(source):
         found = find_in_nnunet(source)
     else:
-        found = find_in_layouts([path for path in visible_files(source) if nifti.is_nifti(path)])
+        found = find_in_layouts(list(filter(is_volume_file, visible_files(source))))
+        found = found if found.cases or found.problems else find_in_export(source)
     if not (found.cases or found.problems):
         raise InputError(
             f"No scans were found in {source}. lgeseg reads folders laid out like MS-CMRSeg, ACDC, "
-            "EMIDEC or nnU-Net, and a CSV file with the columns patient, sequence, image, mask."
+            "EMIDEC, MyoPS, M&Ms or nnU-Net, DICOM exports with a SEG for each LGE stack, "
+            "and a CSV file with the columns patient, sequence, image, mask."
         )
     return found

@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from lgeseg.cohorts.case import Case, Found, named_sequence
-from lgeseg.imaging import nifti
 from lgeseg.imaging.folders import visible_files
+from lgeseg.imaging.inputs import ScanSource, is_volume_file, stem
+from lgeseg.imaging.masks import named_values
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.labels import MaskValues
+from lgeseg.schemas.sequence import Sequence
 
-_STRUCTURE_NAMES = {
-    "myo": r"(lv|leftventricle|leftventricular)?(myo|myocardium)|mlv|scar|infarct(ion)?|noreflow",
-    "lv": r"(lv|leftventricle|leftventricular)(c|cavity|blood|bloodpool)?",
-    "rv": r"(rv|rightventricle|rightventricular)(c|cavity|blood|bloodpool)?",
-}
+_PREFERRED = (Sequence.LGE, Sequence.BSSFP, Sequence.T2)
 
 
 def is_nnunet(folder: Path) -> bool:
@@ -25,43 +23,56 @@ def is_nnunet(folder: Path) -> bool:
 def find_in_nnunet(folder: Path) -> Found:
     try:
         description = json.loads((folder / "dataset.json").read_bytes())
-        channels = list((description.get("channel_names") or description["modality"]).values())
+        named = description.get("channel_names") or description["modality"]
+        channels = {int(number): named_sequence(str(name)) for number, name in named.items()}
         values = _mask_values(description["labels"])
     except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise InputError(f"{folder / 'dataset.json'} is not nnU-Net's: {error!r}") from None
-    if len(channels) != 1:
-        raise InputError(f"{folder} has {len(channels)} channels. List its scans in a manifest.")
+    # Channels share their mask. Only one is used, or a test mask would be learnt with another.
+    known = [n for sequence in _PREFERRED for n in channels if channels[n] is sequence]
+    if len(channels) > 1 and not known:
+        raise InputError(
+            f"{folder} has {len(channels)} channels, and none is called LGE, bSSFP or T2. "
+            "Name them so in dataset.json, or list its scans in a manifest."
+        )
+    channel = (known or list(channels))[0]
 
     found = Found()
     for part in ("Tr", "Ts"):
-        images, masks = (_by_name(folder / f"{kind}{part}") for kind in ("images", "labels"))
+        images = _images(folder / f"images{part}", channel, len(channels))
+        masks = {stem(path): path for path in _volumes(folder / f"labels{part}")}
         for name, image in images.items():
             if part == "Tr" and name not in masks:
                 found.problems.append(f"{image} has no mask.")
-            sequence = named_sequence(str(channels[0]))
-            case = Case(name, sequence, image, masks.get(name), values, test_only=part == "Ts")
-            found.cases.append(case)
+            mask, test_only = masks.get(name), part == "Ts"
+            found.cases.append(
+                Case(name, channels[channel], image, mask, values, test_only=test_only)
+            )
         found.problems += [f"{masks[name]} has no scan." for name in masks if name not in images]
     return found
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
-    channel = "_0000" if folder.name.startswith("images") else ""
-    files = filter(nifti.is_nifti, visible_files(folder))
-    return {nifti.stem(path).removesuffix(channel): path for path in files}
+def _volumes(folder: Path) -> list[Path]:
+    return list(filter(is_volume_file, visible_files(folder)))
+
+
+def _images(folder: Path, channel: int, channels: int) -> dict[str, Path | ScanSource]:
+    """A channel is a file of its own or, in the Decathlon's layout, a volume of a 4D file."""
+    images: dict[str, Path | ScanSource] = {}
+    for path in _volumes(folder):
+        name = stem(path)
+        if name.endswith(f"_{channel:04d}"):
+            images[name[:-5]] = path
+        elif channels == 1:
+            images[name] = path
+        elif not re.search(r"_\d{4}$", name):
+            images[name] = ScanSource(path=path.absolute(), name=name, phase=channel + 1)
+    return images
 
 
 def _mask_values(labels: dict[str, Any]) -> MaskValues | None:
-    """None unless every label is recognised. Version 1 maps numbers to names; 2, the reverse."""
-    values: dict[str, list[int]] = {}
-    for key, item in labels.items():
-        name, value = (item, key) if key.isdecimal() else (key, item)
-        if isinstance(value, list):
-            return None
-        if int(value):
-            word = re.sub("[^a-z]", "", name.lower())
-            known = [s for s, pattern in _STRUCTURE_NAMES.items() if re.fullmatch(pattern, word)]
-            if not known:
-                return None
-            values.setdefault(known[0], []).append(int(value))
-    return MaskValues.model_validate(values)
+    """Version 1 maps numbers to names. Version 2 maps names to a number, or to a region's list."""
+    named = [(item, key) if key.isdecimal() else (key, item) for key, item in labels.items()]
+    return named_values(
+        (name, list(map(int, own if isinstance(own, list) else [own]))) for name, own in named
+    )

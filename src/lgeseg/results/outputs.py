@@ -48,18 +48,25 @@ def finding_files(scan: nifti.NiftiVolume, labels: Labels, labelled: Collection[
 
 
 def dicom_files(
-    scan: nifti.NiftiVolume, labels: Labels, labelled: Collection[Label], measures: Measures
+    scan: nifti.NiftiVolume,
+    labels: Labels,
+    labelled: Collection[Label],
+    measures: Measures,
+    corrected: bool = False,
 ) -> Contents:
     """What cannot be made is left out, and `measures.notes` says why."""
     contents: Contents = dict.fromkeys((Output.DICOM_SEG, Output.DICOM_SR))
     if not isinstance(scan, DicomVolume):
         return contents
     from lgeseg.imaging.dicom_seg import segmentation_bytes  # highdicom is slow to import
+    from lgeseg.imaging.dicom_sr import report_bytes
 
     try:
-        contents[Output.DICOM_SEG] = segmentation_bytes(scan, labels, labelled)
+        contents[Output.DICOM_SEG] = seg = segmentation_bytes(scan, labels, labelled, corrected)
+        contents[Output.DICOM_SR] = report_bytes(scan, measures, seg)
     except Exception as error:  # whatever a library makes of odd tags, the mask must not be lost
-        measures.notes.append(f"no DICOM SEG: {_reason(error, scan)}")
+        missing = "report" if contents[Output.DICOM_SEG] else "SEG"
+        measures.notes.append(f"no DICOM {missing}: {_reason(error, scan)}")
     return contents
 
 
