@@ -118,12 +118,13 @@ def test_an_export_with_segs_is_a_cohort(tmp_path):
 
 def test_a_manifest_names_dicom_with_its_series(tmp_path):
     outlined(tmp_path / "a", 1)
+    (tmp_path / "copy").write_bytes((tmp_path / "a/outline").read_bytes())
     save(tmp_path / "b.nii", np.stack([noise(0), noise(1)], -1))
     save(tmp_path / "b_mask.nii", blocks((2, 1, 3)))
     (tmp_path / "list.csv").write_text(
         "patient,sequence,image,mask,series,phase,mask_values\n"
         "a,LGE,a,a/outline,,ED,\n"
-        "a2,cine,a,a/outline,1.0,,\n"
+        "a2,cine,a,copy,1.0,,\n"
         'b,LGE,b.nii,b_mask.nii,,2,"myo=2,lv=1,scar=3,mvo=4"\n'
     )
     lge, cine, other = cases_of(tmp_path / "list.csv")
@@ -134,8 +135,12 @@ def test_a_manifest_names_dicom_with_its_series(tmp_path):
 
 @pytest.mark.parametrize(
     ("notes", "line"),
-    [(["", '"blurred', "", ""], 3), (["", "", "", '"blurred'], 5), (['"a', "", 'b"', ""], 2)]
-    + [(['"two\nlines, at that"', '5" coil', "", ""], None)],
+    [
+        (["", '"blurred', "", ""], 3),
+        (["", "", "", '"blurred'], 5),
+        (['"a', "", 'b"', ""], 2),
+        (['"two\nlines, at that"', '5" coil', "", ""], None),
+    ],
 )
 def test_an_open_quote_loses_no_row(notes, line, tmp_path):
     rows = [f"p{n},LGE,a.nii,,{note}\n" for n, note in enumerate(notes)]

@@ -173,8 +173,17 @@ def recoded(folder, *command):
 
 @pytest.mark.parametrize(
     "command",
-    ["dcmconv +ti", "dcmconv +tb", "dcmconv +td", "dcmconv -e", "dcmcrle"]
-    + ["dcmcjpeg +e1", "dcmcjpeg +el", "dcmcjpls", "dcmcjpeg +e1 +fs 1 -ot"],
+    [
+        "dcmconv +ti",
+        "dcmconv +tb",
+        "dcmconv +td",
+        "dcmconv -e",
+        "dcmcrle",
+        "dcmcjpeg +e1",
+        "dcmcjpeg +el",
+        "dcmcjpls",
+        "dcmcjpeg +e1 +fs 1 -ot",
+    ],
 )
 def test_transfer_syntaxes(command, tmp_path):
     assert_is_the_heart(read_scan(recoded(tmp_path, *command.split())))

@@ -123,8 +123,12 @@ def test_the_report_carries_the_measures(labelled, rule, tmp_path):
 
 @pytest.mark.parametrize(
     "tags",
-    [{"FrameOfReferenceUID": None}, {"SeriesInstanceUID": None}]
-    + [{"SOPInstanceUID": ""}, {"SOPInstanceUID": "1.2"}],
+    [
+        {"FrameOfReferenceUID": None},
+        {"SeriesInstanceUID": None},
+        {"SOPInstanceUID": ""},
+        {"SOPInstanceUID": "1.2"},
+    ],
 )
 def test_no_seg_refers_to_nothing(tags, tmp_path):
     scan = read_scan(write(tmp_path, images(**tags)))

@@ -129,9 +129,13 @@ RIVALS = {
     "a reformat": lambda: images(OTHER, 9, kind="MPR"),
     "nothing known": lambda: images(OTHER, 9, None),
     "T2 with an inversion": lambda: images(OTHER, 9, "SAX", ScanningSequence=["SE", "IR"]),
-    "an unnamed cine": lambda: together(*(images(OTHER, 9, None, TriggerTime=40 * n) for n in range(6))),
-    "an enhanced cine": lambda: [enhanced([i for n in range(6) for i in images(OTHER, 9, "LGE", TriggerTime=40 * n)])],
-}  # fmt: skip
+    "an unnamed cine": lambda: together(
+        *(images(OTHER, 9, None, TriggerTime=40 * n) for n in range(6))
+    ),
+    "an enhanced cine": lambda: [
+        enhanced([i for n in range(6) for i in images(OTHER, 9, "LGE", TriggerTime=40 * n)])
+    ],
+}
 
 
 @pytest.mark.parametrize("rival", RIVALS)
@@ -161,14 +165,20 @@ def test_names_alone_may_show_the_better_stack(magnitude, real, tmp_path):
     ("name", "verdict"),
     [
         *((n, "") for n in ("DE SAX", "Rehaussement tardif PA", "PSIR_TFE_BH", "LGE FIESTA SAO")),
-        *((n, "") for n in ("SAX 2D MDE", "LGE_SAX_2ch_4ch", "post perf LGE", "3D_IR_TFE", "DE_b2c")),
+        *(
+            (n, "")
+            for n in ("SAX 2D MDE", "LGE_SAX_2ch_4ch", "post perf LGE", "3D_IR_TFE", "DE_b2c")
+        ),
         *((n, "long-axis") for n in ("PSIR_2CH", "LGE 4 chamber", "DE-HLA", "MDE 3CV", "lge lax")),
-        *((n, "scout") for n in ("LGE TI scout", "TIScout", "Look-Locker", "CINE IR", "3 Plane Loc")),
+        *(
+            (n, "scout")
+            for n in ("LGE TI scout", "TIScout", "Look-Locker", "CINE IR", "3 Plane Loc")
+        ),
         *((n, "map") for n in ("T1Map_LongT1_post", "ShMOLLI_192i", "ECV", "T2star")),
         *((n, "cine") for n in ("CINE_segmented_SAX", "SAXcine", "post gad cine")),
         ("Etude de perfusion", "perfusion"),
     ],
-)  # fmt: skip
+)
 def test_series_names(name, verdict):
     found = dicom_protocols.ruled_out({"SeriesDescription": name})
     assert verdict in found and bool(verdict) == bool(found)
