@@ -59,7 +59,7 @@ def rv_roughness(labels: Labels, slice_mm: float) -> float | None:
     areas = np.array([np.count_nonzero(one == Label.RV) for one in labels])
     if len(areas) < 3 or not areas.any():
         return None
-    return float(np.abs(np.diff(areas, 2)).sum() / areas.sum() * 5 / slice_mm)
+    return float(np.abs(np.diff(areas, 2)).sum() / areas.sum() * (5 / slice_mm) ** 2)
 
 
 def doubt(confidence: float | None, roughness: float | None, flags: Collection[str]) -> float:
