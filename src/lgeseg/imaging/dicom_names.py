@@ -40,7 +40,7 @@ class Namer:
         tags, folder = study.tags, common_folder(stack.series)
         if self.root.is_file():
             name = re.sub(r"\.(dcm|ima)$", "", self.root.name, flags=re.I)
-            if not _holds_name(name, tags):
+            if not holds_name(name, tags):
                 return name
         elif folder == self.root:
             if by_folder and self.is_only_study:
@@ -49,7 +49,7 @@ class Namer:
             by_folder
             and len(self._patients_below[folder]) <= 1
             and (folder.parent == self.root or len(self._patients_below[folder.parent]) > 1)
-            and not (_holds_name(folder.name, tags) or _GENERIC_FOLDER.fullmatch(folder.name))
+            and not (holds_name(folder.name, tags) or _GENERIC_FOLDER.fullmatch(folder.name))
         ):
             return folder.name
         whose = patient_id(tags) or self._folders(study) or _pseudonym(study)
@@ -59,15 +59,15 @@ class Namer:
     def _folders(self, study: Study) -> str:
         below = study.folder.is_relative_to(self.root) and study.folder != self.root
         parts = study.folder.relative_to(self.root).parts if below else (study.folder.name,)
-        return "_".join(part for part in parts if not _holds_name(part, study.tags))
+        return "_".join(part for part in parts if not holds_name(part, study.tags))
 
 
 def patient_id(tags: Tags) -> str:
     given = tags.get("PatientID", "")
-    return "" if _NOBODY.fullmatch(given) or _holds_name(given, tags) else given
+    return "" if _NOBODY.fullmatch(given) or holds_name(given, tags) else given
 
 
-def _holds_name(text: str, tags: Tags) -> bool:
+def holds_name(text: str, tags: Tags) -> bool:
     name = tags.get("PatientName", "")
     if name.strip("^") == tags.get("PatientID") and re.search(r"\d", name):
         return False  # an anonymiser's pseudonym
