@@ -64,7 +64,7 @@ def images(view=None, number=7, name="LGE SAX", kind="M", **tags):
     series, made = uid.generate_uid(), []
     for index, pixels in enumerate(view.voxels):
         image = Dataset()
-        image.set_pixel_data(np.rint(pixels).astype(np.uint16), "MONOCHROME2", 12)
+        image.set_pixel_data(np.rint(pixels).astype(np.uint16), "MONOCHROME2", 16)
         own = {
             "SOPClassUID": uid.MRImageStorage,
             "Modality": "MR",

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,12 @@ import pytest
 from pydicom.fileset import FileSet
 
 from lgeseg.imaging import dicom_protocols, dicom_series
+from lgeseg.imaging.dicom_seg import segmentation_bytes
 from lgeseg.imaging.inputs import find_scans, read_scan
+from lgeseg.imaging.volume import align
+from lgeseg.schemas.labels import Label
 
-from exports import VENDORS, Heart, apart, enhanced, heart, images, study, together, write
+from exports import LPS, VENDORS, Heart, apart, enhanced, heart, images, study, together, write
 from support import blocks, noise, real_data, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -63,7 +67,7 @@ def test_each_vendors_phase_sensitive_stack_is_found(hospital):
         "SA_FIESTA": "cine",
         "sBTFE_BH_SA": "no inversion",
         "Triple_IR": "black-blood",
-        "T1_native": "map",
+        "T1_native": "before contrast",
         "IR_TFE_LL_2beats": "scout",
         "4CH_MDE": "long-axis",
         "SA_MDE": "magnitude",
@@ -200,7 +204,43 @@ def test_a_series_that_is_named_is_taken_with_its_doubt(tmp_path):
     write(tmp_path / "study/map", images(name="T1 map"))
     assert not find_scans([tmp_path]).scans
     [scan] = find_scans([tmp_path / "study/map"]).scans
-    assert scan.name == "map" and "it is a map" in scan.doubt
+    assert scan.name == "map" and "LGE: a map" in scan.doubt
+
+
+def test_a_heart_that_lies_otherwise_is_known_by_its_short_axis_cine(tmp_path):
+    mirrored = Heart(HEART.voxels, np.diag([-1, 1, 1, 1]) @ HEART.affine)
+    export(tmp_path / "a", [images(mirrored, 2, "cine"), images(mirrored, 7, "PSIR")])
+    assert "do not show which stack" in find_scans([tmp_path / "a"]).undecided[0].reason
+    export(tmp_path / "b", [images(mirrored, 2, "cine SA"), images(mirrored, 7, "PSIR")])
+    assert len(find_scans([tmp_path / "b"]).scans) == 1
+
+
+def test_ges_phase_images_do_not_rule_out_their_series(tmp_path):
+    both = [
+        images(view, kind="OTHER", Manufacturer="GE MEDICAL SYSTEMS") for view in (OTHER, HEART)
+    ]
+    for component, made in zip((1, 2), both, strict=True):
+        for image in made:
+            image.private_block(0x43, "GEMS_PARM_01", True).add_new(0x2F, "SS", component)
+    [scan] = find_scans([export(tmp_path, [together(*both)])]).scans
+    assert shows(scan, HEART)
+
+
+def test_results_kept_in_the_export_change_nothing(tmp_path):
+    for patient in (1, 2):
+        write(tmp_path / f"p{patient}", images(**whose(patient)))
+    before = find_scans([tmp_path]).scans
+    seg = segmentation_bytes(before[0].read(), HEART.labels, Label)
+    (tmp_path / "p1_seg.dcm").write_bytes(seg)
+    assert find_scans([tmp_path]).scans == before
+
+
+def test_two_studies_on_one_day_get_names_of_their_own(tmp_path):
+    for n in (1, 2):
+        tags = {"StudyInstanceUID": f"2.25.{n}"}
+        export(tmp_path / f"Secret/ST{n}", [images(OTHER, 2, "cine", **tags), images(**tags)])
+    names = [scan.name for scan in find_scans([tmp_path]).scans]
+    assert names == ["H0042_ST1_20260304", "H0042_ST2_20260304"]
 
 
 def test_a_copy_is_not_another_scan_unless_it_differs(tmp_path):
@@ -265,6 +305,17 @@ def test_the_sunnybrook_cine_is_passed_over_unless_asked_for():
     search = find_scans([real_data("dicom-cine")])
     assert not search.scans and "a cine or scout of 20 phases" in search.passed_over[0].reason
     assert len(read_scan(real_data("dicom-cine"), phase=2).voxels) == 12
+
+
+def test_real_hearts_in_an_export_read_as_their_nifti_files(tmp_path):
+    scans = [read_scan(real_data(f"mscmrseg/c0t2lge/patient{n}_LGE.nii.gz")) for n in (4, 19, 20)]
+    cut = np.s_[:, 200:264, 200:264]
+    for patient, (vendor, scan) in enumerate(zip(VENDORS, scans, strict=True)):
+        view = Heart(scan.voxels[cut], LPS @ scan.affine)
+        export(tmp_path / str(patient), study(vendor, view, named=False, **whose(patient)))
+    for source, scan in zip(find_scans([tmp_path]).scans, scans, strict=True):
+        grid = replace(scan, voxels=scan.voxels[cut])
+        np.testing.assert_array_equal(align(source.read(), grid), grid.voxels)
 
 
 def test_scans_needs_no_tensorflow(hospital):

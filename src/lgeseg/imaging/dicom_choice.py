@@ -2,6 +2,7 @@
 
 import filecmp
 import math
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import numpy as np
 
 from lgeseg.imaging import dicom_protocols as protocols
 from lgeseg.imaging.dicom_names import Namer, printable, study_title
-from lgeseg.imaging.dicom_series import Series, Study, common_folder
+from lgeseg.imaging.dicom_series import Plane, Series, Study, common_folder, plane_of
 from lgeseg.imaging.dicom_stacks import WHOLE_SLICES, Stack, fit_grid, moment, stacks_of
 from lgeseg.imaging.dicom_tags import is_image, number
 from lgeseg.imaging.sources import Remark, ScanSource, Search
@@ -21,15 +22,19 @@ from lgeseg.imaging.sources import Remark, ScanSource, Search
 # of this, and the axial, coronal and sagittal normals 49 degrees or more from it.
 _LONG_AXIS = np.array([0.663, -0.663, -0.348])
 _SHORT_AXIS_DEGREES = 42
+_PLANNED_DEGREES = 10
 _FEWEST_SLICES = 3
 # A stack that is shorter than this share of another does not cover the ventricle.
 _COVERAGE = 0.6
+_MOST_RIVALS = 20
 _NO_SLICES = {"SEG": "a segmentation", "SR": "a report", "PR": "a presentation state"}
-# In order: what is preferred, the reason for passing over the others, and what the user is told.
+# In order: what is preferred, and the reason for passing over the others.
 _PREFERENCES: tuple[tuple[Callable[[Stack], bool], str], ...] = (
     (lambda s: protocols.is_original(s.tags), "a reformatted or secondary copy"),
+    (lambda s: protocols.is_named_lge(s.tags), "not named as LGE, as another stack is"),
     (lambda s: protocols.is_phase_sensitive(s.tags), "magnitude images"),
     (lambda s: protocols.is_named_phase_sensitive(s.tags), "magnitude images"),
+    (lambda s: protocols.is_inverted(s.tags), "reference images, with no inversion"),
     (lambda s: protocols.is_motion_corrected(s.tags), "not motion-corrected"),
 )
 
@@ -38,13 +43,13 @@ def choose(
     root: Path, studies: list[Study], series: int | None, phase: int | None, search: Search
 ) -> None:
     """Adds to `search` what the studies found at `root` give."""
-    everything = [own for study in studies for own in study.series if own.has_slices]
+    everything = [own for study in studies for own in study.scanned]
     folders = [folder for own in everything for folder in own.folders]
     # Someone has put each scan in a folder of its own: this is no export.
     sorted_by_hand = len(set(folders)) == len(folders) and all(s.hopeful for s in everything)
     namer = Namer(root, studies)
     for folder, together in _by_folder(studies).items():
-        ranked = sorted((s for t in together for s in t.series if s.has_slices), key=_order)
+        ranked = sorted((s for study in together for s in study.scanned), key=lambda s: s.order)
         ranks = {own: rank for rank, own in enumerate(ranked, 1)}
         choices = [
             _Choice(study, folder, ranks, sorted_by_hand, namer, search) for study in together
@@ -68,17 +73,13 @@ def choose(
             choice.report_the_rest()
 
 
-def _order(series: Series) -> tuple[float, str]:
-    return series.order
-
-
 def _by_folder(studies: list[Study]) -> dict[Path, list[Study]]:
     """Series are counted within a study's folder, with any other study's that lie in it."""
-    folders = {study.folder for study in studies}
+    folders = {study.folder for study in studies if study.scanned}
     together = defaultdict(list)
     for study in studies:
-        outermost = next(f for f in (*reversed(study.folder.parents), study.folder) if f in folders)
-        together[outermost].append(study)
+        around = (folder for folder in reversed(study.folder.parents) if folder in folders)
+        together[next(around, study.folder)].append(study)
     return together
 
 
@@ -88,9 +89,19 @@ def _excluded(stack: Stack) -> str:
     return protocols.ruled_out(stack.tags)
 
 
-def _doubted(stack: Stack) -> str:
+def _short_axis(series: list[Series]) -> Plane | None:
+    """As the radiographer planned it, which holds however the heart lies."""
+    named = (own.tags for own in series if protocols.named_view(own.tags) == "short")
+    return next(
+        (plane_of(tags) for tags in named if "scout" not in protocols.ruled_out(tags)), None
+    )
+
+
+def _doubted(stack: Stack, planned: Plane | None = None) -> str:
     """Unlike what excludes a stack, this may be true of the scan that the user wants."""
     degrees = math.degrees(math.acos(min(1, abs(stack.plane.normal @ _LONG_AXIS))))
+    if planned and stack.plane.is_parallel(planned, _PLANNED_DEGREES):
+        degrees = 0
     enough = len(stack.frames) >= _FEWEST_SLICES
     if degrees > _SHORT_AXIS_DEGREES and not (enough and protocols.named_view(stack.tags)):
         return f"a long-axis or straight view, {degrees:.0f} degrees from the usual short axis"
@@ -109,7 +120,7 @@ class _Choice:
     search: Search
 
     def __post_init__(self) -> None:
-        self.series = [own for own in self.study.series if own.has_slices]
+        self.series = self.study.scanned
         self.stacks = stacks_of(own for own in self.series if own.hopeful)
         self._of_series: dict[Series, list[Stack]] = defaultdict(list)
         for stack in self.stacks:
@@ -137,29 +148,34 @@ class _Choice:
                 )
                 self._ask(cause, [])
             elif phase is not None and 1 <= phase <= len(stacks):
-                self._take(stacks[phase - 1], stacks, asked=True)
+                self._take(stacks[phase - 1], [], _excluded(stacks[phase - 1]))
             elif phase is None and len(best := self._best(_likeliest(stacks))) == 1:
-                self._take(best[0], stacks, asked=len(stacks) == 1)
+                self._take(best[0], [s for s in stacks if s not in best], _excluded(best[0]))
             else:
                 self._ask("Choose a phase:", stacks)
 
     def take_best(self, phase: int | None) -> None:
-        possible = []
-        for stack in self.stacks:
-            if phase is None or self._phase(stack) == phase:
-                self._reasons[stack] = _excluded(stack) or _doubted(stack)
-                possible += [] if _excluded(stack) else [stack]
-        sound = [stack for stack in possible if not _doubted(stack)]
+        stacks = self.stacks
+        if phase is not None:
+            nth = (own[phase - 1] for own in self._of_series.values() if 0 < phase <= len(own))
+            stacks = list(dict.fromkeys(nth))
+        self._reasons |= {stack: _excluded(stack) for stack in stacks}
+        possible = [stack for stack in stacks if not self._reasons[stack]]
+        planned = _short_axis(self.series)
+        doubts = {stack: _doubted(stack, planned) for stack in possible}
+        self._reasons |= doubts
+        sound = [stack for stack in possible if not doubts[stack]]
         known = [stack for stack in sound if protocols.says_lge(stack.tags)]
         self._reasons |= dict.fromkeys(sound, "nothing in its tags says that it is LGE")
-        alone = all(set(stack.series) == set(self.series) for stack in sound)
+        alone = all(len(stack.series) == len(self.series) for stack in sound)
         if known or (sound and alone) or (possible and self.sorted_by_hand):
-            best = self._best(known or sound or possible)
+            taken = set(best := self._best(known or sound or possible))
             if len(best) == 1 or (
                 self.sorted_by_hand and len({s.series[0] for s in best}) == len(best)
             ):
+                rivals = [stack for stack in sound if stack not in taken]
                 for stack in best:
-                    self._take(stack, sound, asked=False)
+                    self._take(stack, rivals, doubts[stack])
             else:
                 self._ask("It has several stacks that could be the LGE scan. Choose one:", best)
         elif unsure := sound or [s for s in possible if _could_be_short_axis_lge(s)]:
@@ -177,19 +193,28 @@ class _Choice:
         least_mm = _COVERAGE * min(100.0, max(depths.values()))
         covering = (lambda s: depths[s] >= least_mm, "covers less of the heart than another stack")
         for preferred, reason in (covering, *_PREFERENCES):
-            if kept := list(filter(preferred, stacks)):
-                self._reasons |= {stack: reason for stack in stacks if stack not in kept}
-                stacks = kept
-        copies = [s for n, s in enumerate(stacks) if any(_is_copy(s, t) for t in stacks[:n])]
-        self._reasons |= dict.fromkeys(copies, "a copy of another series")
-        return [stack for stack in stacks if stack not in copies]
+            stacks = self._keep(stacks, preferred, reason)
+        if self.sorted_by_hand:
+            return stacks
+        first: dict[object, Stack] = {}
+        return self._keep(
+            stacks,
+            lambda s: not _is_copy(s, first.setdefault(tuple(s.tags.items()), s)),
+            "a copy of another series",
+        )
 
-    def _take(self, stack: Stack, rivals: list[Stack], asked: bool) -> None:
-        others = [other for other in rivals if other is not stack]
-        fuller = [] if asked else [other for other in others if _is_fuller_twin(other, stack)]
-        if problem := stack.problem() or (
-            fuller and "It is missing images that another reconstruction of it has."
-        ):
+    def _keep(self, stacks: list[Stack], wanted: Callable[[Stack], bool], why: str) -> list[Stack]:
+        """Those that are wanted, or all if none is."""
+        if not (kept := dict.fromkeys(filter(wanted, stacks))):
+            return stacks
+        self._reasons |= {stack: why for stack in stacks if stack not in kept}
+        return list(kept)
+
+    def _take(self, stack: Stack, others: list[Stack], doubt: str) -> None:
+        others = others[:_MOST_RIVALS]
+        fuller = any(_is_fuller_twin(other, stack) for other in others)
+        lack = "It is missing images that another reconstruction of it has." if fuller else ""
+        if problem := stack.problem() or lack:
             self._ask(problem, [s for s in others if not s.problem()], stack)
             return
         self._reasons.pop(stack, None)
@@ -207,32 +232,29 @@ class _Choice:
         if (aside_mm := fit_grid(stack.frames).aside_mm) > 0.5:
             notes.append(f"A slice lies {aside_mm:.1f} mm to the side, and was stacked as it is.")
         only = len(self.stacks_in(stack.series[0])) == 1
-        paths = {frame.path for frame in stack.frames}
-        path = Path(*paths) if len(paths) == 1 else None
-        path = path if path == self.namer.root else common_folder(stack.series)
-        home = path if path.is_dir() else path.parent
+        folder = common_folder(stack.series)
+        prefix = str(folder).rstrip(os.sep) + os.sep
         by_folder = (
             self.sorted_by_hand or bool(self._asked) or len(stack.series) == len(self.series)
         )
-        excluded = _excluded(stack)
         self.search.scans.append(
             ScanSource(
-                path=path,
+                path=self.namer.root if self.namer.root.is_file() else folder,
                 name=self.namer.name(self.study, stack, by_folder),
                 qualifier=f"series{number(stack.series[0].tags, 'SeriesNumber'):.0f}"
                 + ("" if only else f"_phase{self._phase(stack)}"),
                 series=self.ranks[stack.series[0]],
                 phase=self._phase(stack),
-                images=tuple((str(Path(f.path).relative_to(home)), f.index) for f in stack.frames),
+                images=tuple((f.path.removeprefix(prefix), f.index) for f in stack.frames),
                 title=_describe(stack),
                 note=" ".join(notes),
-                doubt=excluded and f"This series is not short-axis LGE: it is {excluded}.",
+                doubt=doubt and f"this series does not seem to be short-axis LGE: {doubt}",
             )
         )
 
     def _ask(self, question: str, stacks: list[Stack], about: Stack | None = None) -> None:
-        for stack in (*stacks, about):
-            self._reasons.pop(stack, None)  # type: ignore[arg-type]
+        for stack in filter(None, (*stacks, about)):
+            self._reasons.pop(stack, None)
         if stacks and not about and all(stack.flaw for stack in stacks):
             question, stacks = stacks[0].flaw, []
         options = tuple(f"{self._command(s)}: {_describe(s)}" for s in stacks)
@@ -301,9 +323,13 @@ def _could_be_short_axis_lge(stack: Stack) -> bool:
 
 
 def _is_copy(one: Stack, other: Stack) -> bool:
-    return len(one.frames) == len(other.frames) and all(
-        a.index == b.index and a.tags == b.tags and filecmp.cmp(a.path, b.path, shallow=False)
-        for a, b in zip(one.frames, other.frames, strict=True)
+    return (
+        one is not other
+        and len(one.frames) == len(other.frames)
+        and all(
+            a.index == b.index and a.tags == b.tags and filecmp.cmp(a.path, b.path, shallow=False)
+            for a, b in zip(one.frames, other.frames, strict=True)
+        )
     )
 
 

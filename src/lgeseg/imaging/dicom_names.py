@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from lgeseg.imaging.dicom_series import Study, common_folder
@@ -29,11 +29,14 @@ def study_title(study: Study) -> str:
 class Namer:
     def __init__(self, root: Path, studies: list[Study]) -> None:
         self.root = root
+        studies = [study for study in studies if study.scanned]
         self.is_only_study = len(studies) == 1
+        self._namesakes = Counter((patient_id(s.tags), _date(s.tags)) for s in studies)
         self._patients_below: dict[Path, set[object]] = defaultdict(set)
         for study in studies:
+            patient = patient_id(study.tags) or study
             for folder in (study.folder, *study.folder.parents):
-                self._patients_below[folder].add(patient_id(study.tags) or study)
+                self._patients_below[folder].add(patient)
 
     def name(self, study: Study, stack: Stack, by_folder: bool) -> str:
         """A folder that holds just one patient's scan names it. Otherwise the tags do."""
@@ -52,7 +55,9 @@ class Namer:
             and not (holds_name(folder.name, tags) or _GENERIC_FOLDER.fullmatch(folder.name))
         ):
             return folder.name
-        whose = patient_id(tags) or self._folders(study) or _pseudonym(study)
+        whose = patient_id(tags)
+        if not whose or self._namesakes[whose, _date(tags)] > 1:
+            whose += f"_{self._folders(study) or _pseudonym(study)}"
         name = re.sub(r"[^\w.-]+", "_", whose).strip("._-")[:_LONGEST] or _pseudonym(study)
         return "_".join(filter(None, (name, _date(tags))))
 
@@ -64,12 +69,16 @@ class Namer:
 
 def patient_id(tags: Tags) -> str:
     given = tags.get("PatientID", "")
-    return "" if _NOBODY.fullmatch(given) or holds_name(given, tags) else given
+    # Anonymisers make both from one pseudonym, and no real name has a digit.
+    name = re.sub(r"[^\W_]*\d[^\W_]*", "", tags.get("PatientName", ""))
+    if given == tags.get("PatientName", "").strip("^") and re.search(r"\d", given):
+        name = ""
+    return "" if _NOBODY.fullmatch(given) or holds_name(given, {"PatientName": name}) else given
 
 
 def holds_name(text: str, tags: Tags) -> bool:
     name = tags.get("PatientName", "")
-    if name.strip("^") == tags.get("PatientID") and re.search(r"\d", name):
+    if re.fullmatch(r"[^^ ]*\d[^^ ]*\^*", name):
         return False  # an anonymiser's pseudonym
     words = re.findall(r"[^\W_]{2,}", _unaccented(name))
     theirs = _unaccented(text)

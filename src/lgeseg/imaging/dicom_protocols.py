@@ -37,6 +37,7 @@ _NEVER = {
     "a screenshot": _words(r"screen ?(save|shot|capture)s?"),
 }
 _UNLESS_LGE = {
+    "acquired before contrast": _words(r"native?|pre ?(contrast|gad[a-z]*|gd)"),
     "a perfusion series": _words(r"perf[a-z]*|first ?pass|dynamic"),
     "a flow or angiographic series": _words(r"q?flow|venc|angio[a-z]*|mra|twist"),
     "a T2-weighted or black-blood series": _words(
@@ -51,6 +52,7 @@ _IMAGE_TYPES = {
     "phase or imaginary images": {"P", "I", "IMAGINARY", "VELOCITY"},
     "proton-density reference images": {"PD"},
 }
+_RECONSTRUCTION = _words("mag|magir|magnitude|psir|psmde|ps|real")
 _GE_COMPONENTS = {"0": "MAGNITUDE", "1": "PHASE", "2": "REAL", "3": "IMAGINARY"}
 
 
@@ -120,12 +122,9 @@ def kind(tags: Tags) -> str:
 
 
 def is_phase_sensitive(tags: Tags) -> bool:
-    """A protocol called PSIR makes magnitude images too, so its name is the last resort."""
-    words = _type_words(tags.get("ImageType", ""))
-    name = _plain(tags.get("SeriesDescription", "")).split()
-    marks = [word for word in name if word in ("mag", "magir", "magnitude", "psir", "psmde", "ps")]
-    if marks and marks[-1].startswith("mag"):
+    if (marks := _RECONSTRUCTION.findall(_names(tags)[0])) and marks[-1].startswith("mag"):
         return False
+    words = _type_words(tags.get("ImageType", ""))
     return bool(
         words & {"PSIR", "R", "REAL", "CR"}
         or _component(tags) == "REAL"
@@ -135,11 +134,14 @@ def is_phase_sensitive(tags: Tags) -> bool:
 
 
 def is_named_phase_sensitive(tags: Tags) -> bool:
-    text = _plain(tags.get("SeriesDescription", ""))
-    return (
-        bool(re.search(r"psir|psmde|\b(ps|real)\b", text))
-        and "mag" not in text.rpartition("psir")[2]
-    )
+    """A protocol called PSIR makes magnitude images too, so the last such word counts."""
+    marks = _RECONSTRUCTION.findall(_names(tags)[0])
+    return bool(marks) and not marks[-1].startswith("mag")
+
+
+def is_phase_or_imaginary(tags: Tags) -> bool:
+    """GE's classic images, and enhanced ones, do not say this in their image type."""
+    return _component(tags) in ("PHASE", "IMAGINARY")
 
 
 def is_motion_corrected(tags: Tags) -> bool:
@@ -154,7 +156,7 @@ def is_original(tags: Tags) -> bool:
     )
 
 
-def _is_inverted(tags: Tags) -> bool:
+def is_inverted(tags: Tags) -> bool:
     return (
         "IR" in tags.get("ScanningSequence", "")
         or number(tags, "InversionTime") > 0
@@ -164,9 +166,13 @@ def _is_inverted(tags: Tags) -> bool:
     )
 
 
+def is_named_lge(tags: Tags) -> bool:
+    return _named_as(*_names(tags)) == "LGE"
+
+
 def says_lge(tags: Tags) -> bool:
     """For an image that is not ruled out: whether anything speaks for it."""
-    return _named_as(*_names(tags)) == "LGE" or _is_inverted(tags)
+    return is_named_lge(tags) or is_inverted(tags) or is_phase_sensitive(tags)
 
 
 def ruled_out(tags: Tags) -> str:
@@ -176,7 +182,7 @@ def ruled_out(tags: Tags) -> str:
     if tags.get("PhotometricInterpretation", "MONO")[:4] != "MONO":
         return "colour images"
     words = _type_words(tags.get("ImageType", ""))
-    if _component(tags) in ("PHASE", "IMAGINARY"):
+    if is_phase_or_imaginary(tags):
         words |= {"P"}
     named = _named_as(*_names(tags))
     if named not in ("", "LGE"):
@@ -194,7 +200,7 @@ def _ruled_out_by_sequence(tags: Tags) -> str:
         return f"a cine or scout of {phases:g} phases"
     if "SE" in sequence or "EP" in sequence or tags.get("EchoPulseSequence") == "SPIN":
         return "a spin-echo or echo-planar series"
-    if _is_inverted(tags):
+    if is_inverted(tags):
         return ""
     # Philips marks its inversion pulse only as magnetisation preparation, and in private tags.
     prepared = "MP" in tags.get("SequenceVariant", "") and "PhilipsPrepulseType" not in tags

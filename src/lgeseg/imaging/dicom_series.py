@@ -74,6 +74,11 @@ def _cos(degrees: float) -> float:
     return math.cos(math.radians(degrees))
 
 
+def plane_of(tags: Tags) -> Plane | None:
+    keywords = ("ImageOrientationPatient", "PixelSpacing", "Rows", "Columns")
+    return _plane(*(tags.get(keyword, "") for keyword in keywords))
+
+
 @lru_cache(maxsize=4096)
 def _plane(orientation: str, spacing: str, rows: str, columns: str) -> Plane | None:
     cosines, pixel_mm = numbers(orientation), numbers(spacing)
@@ -104,8 +109,7 @@ def frames_of(path: str, tags: Tags) -> list[Frame]:
     frames = []
     for index, own in enumerate(frame_tags(path, tags)):
         position = numbers(own.get("ImagePositionPatient", ""))
-        keywords = ("ImageOrientationPatient", "PixelSpacing", "Rows", "Columns")
-        if len(position) == 3 and (plane := _plane(*(own.get(k, "") for k in keywords))):
+        if len(position) == 3 and (plane := plane_of(own)):
             frames.append(Frame(path, index, own, position, plane))
     return frames
 
@@ -159,13 +163,18 @@ class Series:
 class Study:
     series: list[Series]
 
+    @cached_property
+    def scanned(self) -> list[Series]:
+        """Without segmentations and reports, so that results kept in an export change nothing."""
+        return [series for series in self.series if series.has_slices]
+
     @property
     def tags(self) -> Tags:
-        return self.series[0].tags
+        return (self.scanned or self.series)[0].tags
 
     @cached_property
     def folder(self) -> Path:
-        return common_folder(self.series)
+        return common_folder(self.scanned or self.series)
 
 
 def common_folder(series: Iterable[Series]) -> Path:
@@ -217,8 +226,10 @@ class Catalogue:
             series.files[path] = tags
             if is_image(tags) and not protocols.ruled_out(tags):
                 series.hopeful |= "ImagePositionPatient" in tags or has_functional_groups(tags)
-            elif series_uid and telling[2] and series_uid.encode() in telling[2][-1]:
-                self._ruled_out[telling] = series
+            elif telling[2] and not protocols.is_phase_or_imaginary(tags):
+                # The UID that was glanced at may be one that the file only refers to.
+                if series_uid and series_uid.encode() in telling[2][-1]:
+                    self._ruled_out[telling] = series
         self._walked.append((path, series))
 
     def studies(self) -> list[Study]:

@@ -19,6 +19,8 @@ from lgeseg.schemas.errors import InputError
 
 # Images that are further from parallel than this are of another view.
 _SAME_VIEW_DEGREES = 10
+# Of one protocol, between two parts of a stack.
+_MOST_VIEWS = 8
 # How far a slice may lie from its place in an even stack: as a share of the spacing, and sideways.
 _UNEVEN = 0.2
 _ASIDE_MM = 5.0
@@ -86,7 +88,8 @@ def stacks_of(series: Iterable[Series]) -> list[Stack]:
     for piece in itertools.chain.from_iterable(map(_pieces, series)):
         tags = piece.frames[0].tags
         relatives = families[protocols.family(tags), protocols.kind(tags)]
-        if host := next((own for own in reversed(relatives) if _completes(piece, own)), None):
+        recent = reversed(relatives[-_MOST_VIEWS:])
+        if host := next((own for own in recent if _completes(piece, own)), None):
             host.series += piece.series
             host.frames += piece.frames
         else:
@@ -126,12 +129,13 @@ def _distinct(frames: list[Frame]) -> list[Frame]:
 
 def _completes(piece: _Piece, host: _Piece) -> bool:
     """Whether `piece` has more slices of `host`'s stack, or repeats a few of them."""
-    if piece.series[0] in host.series or not piece.plane.is_parallel(
-        host.plane, _SAME_VIEW_DEGREES
-    ):
+    parallel = piece.plane.is_parallel(host.plane, _SAME_VIEW_DEGREES)
+    if not parallel or piece.series[0] is host.series[-1]:
         return False
     if not (host.whole or piece.whole):
         return True
+    if host.whole and piece.whole and abs(piece.whole[1] - host.whole[1]) < 1:
+        return False  # the usual case, a second pass, needs no closer look
     whole, other = (host, piece) if host.whole else (piece, host)
     aside = _centres(piece.frames[:1])[0] - _centres(host.frames[:1])[0]
     if not piece.plane.matches(host.plane) or _sideways(aside, host.plane) > _ASIDE_MM:
@@ -148,7 +152,8 @@ def _completes(piece: _Piece, host: _Piece) -> bool:
 
 
 def _passes(piece: _Piece) -> list[Stack]:
-    places = [own for _, own in _places(piece.frames, usual_plane(piece.frames))]
+    frames = _distinct(piece.frames) if len(piece.series) > 1 else piece.frames
+    places = [own for _, own in _places(frames, usual_plane(frames))]
     counts = [len(own) for own in places]
     passes = median_high(counts)
     if max(counts) == 1:
