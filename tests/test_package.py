@@ -35,9 +35,11 @@ def test_a_library_that_fails_to_load_is_named(tmp_path):
     assert "has no attribute 'gone'" in done.stderr.splitlines()[-1]
 
 
-def test_an_editor_follows_each_import_of_the_dag():
+def test_an_editor_follows_each_import_of_the_dag(monkeypatch):
     dag = REPOSITORY / "pipeline/dag.py"
-    project = jedi.Project(REPOSITORY, sys_path=[str(REPOSITORY / "src")])
+    monkeypatch.chdir(REPOSITORY)
+    # With nothing installed: only what the clone itself tells Jedi.
+    project = jedi.Project(REPOSITORY, sys_path=jedi.get_default_project().added_sys_path)
     script = jedi.Script(path=dag, project=project)
     imports = [n for n in ast.parse(dag.read_text()).body if isinstance(n, ast.ImportFrom)]
     names = [name for one in imports if one.module.startswith("lgeseg") for name in one.names]
@@ -64,4 +66,7 @@ def test_the_wheel_is_whole_when_built_without_symbolic_links(tmp_path):
 
     subprocess.run([find_uv_bin(), "build", "--quiet", "--wheel"], cwd=tmp_path, check=True)
     [wheel] = tmp_path.glob("dist/*.whl")
-    assert {n for n in zipfile.ZipFile(wheel).namelist() if n.startswith("lgeseg/")} == expected
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if name.startswith("lgeseg/")} == expected
+        [metadata] = (archive.read(n).decode() for n in archive.namelist() if "/METADATA" in n)
+    assert "License-Expression: Apache-2.0 AND CC-BY-NC-SA-4.0" in metadata
