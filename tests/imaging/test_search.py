@@ -311,10 +311,10 @@ def test_real_hearts_in_an_export_read_as_their_nifti_files(tmp_path):
     scans = [read_scan(real_data(f"mscmrseg/c0t2lge/patient{n}_LGE.nii.gz")) for n in (4, 19, 20)]
     cut = np.s_[:, 200:264, 200:264]
     for patient, (vendor, scan) in enumerate(zip(VENDORS, scans, strict=True)):
-        view = Heart(scan.voxels[cut], LPS @ scan.affine)
+        view = Heart(np.rint(scan.voxels[cut]), LPS @ scan.affine)
         export(tmp_path / str(patient), study(vendor, view, named=False, **whose(patient)))
     for source, scan in zip(find_scans([tmp_path]).scans, scans, strict=True):
-        grid = replace(scan, voxels=scan.voxels[cut])
+        grid = replace(scan, voxels=np.rint(scan.voxels[cut]))
         np.testing.assert_array_equal(align(source.read(), grid), grid.voxels)
 
 

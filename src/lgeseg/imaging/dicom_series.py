@@ -224,12 +224,12 @@ class Catalogue:
             key = (series_uid or folder_of(path), *_identity(tags))
             series = self._series.get(key) or self._series.setdefault(key, Series(tags))
             series.files[path] = tags
+            # The UID that was glanced at may be one that the file only refers to.
+            is_its_own = series_uid and telling[2] and series_uid.encode() in telling[2][-1]
             if is_image(tags) and not protocols.ruled_out(tags):
                 series.hopeful |= "ImagePositionPatient" in tags or has_functional_groups(tags)
-            elif telling[2] and not protocols.is_phase_or_imaginary(tags):
-                # The UID that was glanced at may be one that the file only refers to.
-                if series_uid and series_uid.encode() in telling[2][-1]:
-                    self._ruled_out[telling] = series
+            elif is_its_own and not protocols.is_phase_or_imaginary(tags):
+                self._ruled_out[telling] = series
         self._walked.append((path, series))
 
     def studies(self) -> list[Study]:
