@@ -8,17 +8,19 @@ import numpy as np
 from scipy import ndimage
 
 from lgeseg.cohorts.phantom import make_phantom
-from lgeseg.schemas.labels import FINDINGS, MSCMRSEG
+from lgeseg.schemas.labels import FINDINGS, MSCMRSEG, STRUCTURES, Label, limited_to
 from lgeseg.schemas.model_card import ModelCard
 from lgeseg.schemas.sequence import Sequence
 from lgeseg.serving.segmenter import Prediction, Segmenter
+
+from exports import heart
 
 PHANTOMS = {patient: make_phantom(patient, Sequence.LGE) for patient in range(1, 6)}
 CONFIDENCE = {1: 0.95, 2: 0.7, 3: 0.97, 4: 0.91, 5: 0.93}
 
 
 class Oracle(Segmenter):
-    """Knows the true labels of the `cohort` fixture's scans. It calls their scar's core MVO."""
+    """Knows the labels of `cohort`'s scans, whose scar's core it calls MVO, and of `heart`'s."""
 
     card = None
 
@@ -30,6 +32,10 @@ class Oracle(Segmenter):
 
     def segment(self, image, spacing_mm):
         self.calls += 1
+        for patient in PHANTOMS:
+            if np.array_equal(image, (small := heart(patient)).voxels):
+                structures, scar = limited_to(small.labels, STRUCTURES), small.labels == Label.Scar
+                return Prediction(structures, 0.95, MSCMRSEG, scar, np.zeros_like(scar), 0.9)
         [patient] = [p for p, one in PHANTOMS.items() if np.allclose(one.image, image, atol=2)]
         true, findings = PHANTOMS[patient], {}
         if self.card.findings:

@@ -7,7 +7,7 @@ import nibabel as nib
 from lgeseg.analysis.comparison import Tally
 from lgeseg.api.arguments import AnyPath, Given, mask_values, path_or_image
 from lgeseg.cohorts.pairs import pair_masks
-from lgeseg.imaging.inputs import read_labels, read_mask
+from lgeseg.imaging.inputs import common_grid, read_labels, read_mask
 from lgeseg.imaging.mask_files import UnknownValuesError
 from lgeseg.results.mask_values import known_values
 from lgeseg.schemas.errors import InputError
@@ -71,7 +71,8 @@ def _add(
     predicted_values: MaskValues | None,
     values: MaskValues | None,
 ) -> None:
-    grid = read_mask(true)
+    reference = read_mask(true)
+    grid = common_grid(reference, read_mask(predicted, reference))
     values = values or known_values(true)
     theirs, their_values = read_labels(true, grid, values)
     assumed = False

@@ -13,7 +13,7 @@ from lgeseg.results.corrections import read_draft
 from lgeseg.results.mask_values import known_values
 from lgeseg.results.outputs import Output
 from lgeseg.results.overview import publish
-from lgeseg.results.record import Provenance
+from lgeseg.results.record import Provenance, ScarChoice
 from lgeseg.results.result import Action, Batch
 from lgeseg.results.review import update_folder
 from lgeseg.results.scan import Scan
@@ -93,7 +93,7 @@ def measure(
     place = str(labels.resolve()) if isinstance(labels, Path) else _digest(draft)
     provenance = Provenance(maker="mask", digest=_digest(draft), mask_path=place, scar=choice)
     if out is None:
-        return measure_draft(own.volume, draft, choice, ScarSource.MASK)[0]
+        return _unsaved(own, draft, choice)
 
     store, result = Store(Path(out)), None
     if name := _name_in(store.folder.root, labels):
@@ -106,11 +106,17 @@ def measure(
     result = result or store.add(own, provenance, lambda: draft)
     found, notes = result.measures, publish(store.folder)
     if result.action is Action.KEPT and not name:  # what it measures is not this mask
-        found = measure_draft(own.volume, draft, choice, ScarSource.MASK)[0]
+        found = _unsaved(own, draft, choice)
         notes.append(f"{result.mask} is {result.remark}, so these measures are not saved")
     elif result.name not in (name, own.name):
         notes.append(f"saved as {result.name}, since the folder has another {own.name}")
     return found.model_copy(update={"notes": found.notes + notes})
+
+
+def _unsaved(scan: Scan, draft: Draft, choice: ScarChoice) -> Measures:
+    measures, _, _ = measure_draft(scan.volume, draft, choice, ScarSource.MASK)
+    scan.annotate(measures)
+    return measures
 
 
 def _name_in(folder: Path, mask: Path | nib.Nifti1Image) -> str:

@@ -20,6 +20,7 @@ from lgeseg.schemas.progress import OnProgress, Progress
 if TYPE_CHECKING:
     from lgeseg.serving.segmenter import Segmenter
 
+LOADING = "Loading the model"
 SEGMENTING = "Segmenting"
 # So that a long batch can be reviewed while it runs.
 _PUBLISH_EVERY_S = 30
@@ -30,6 +31,10 @@ def predict(
     out: AnyPath,
     *,
     model: "AnyPath | Segmenter | None" = None,
+    server: str | None = None,
+    version: int | None = None,
+    tls: bool | AnyPath = False,
+    timeout_s: float = 120.0,
     scar: str | None = None,
     sd: float | None = None,
     series: int | None = None,
@@ -43,6 +48,7 @@ def predict(
         scans: scan files, DICOM series, folders that hold them at any depth, or nibabel images.
         out: the results folder.
         model: a run folder, a SavedModel or a `Segmenter`; by default, the ready model.
+        server, version, tls, timeout_s: as for `Segmenter`, instead of a model.
         scar: "anchored", "fwhm" or "nsd", to take scar from that rule and not from the model.
         sd: the n of the nsd rule.
         series, phase: which to take, where a scan has several.
@@ -60,21 +66,26 @@ def predict(
     search = find_scans(paths, series, phase, on_progress) if paths else Search()
     found = [Scan(one) for one in (*search.scans, *given) if not isinstance(one, Path)]
     if not found:
-        reasons = search.undecided or search.passed_over
+        reasons = search.undecided or search.without_lge or search.passed_over
         raise InputError("\n".join(map(str, reasons)) or "No scan was given.")
     tell_namesakes_apart(found)
 
+    report(Progress(LOADING))
     from lgeseg.serving.segmenter import Segmenter  # TensorFlow is slow to import
 
-    segmenter = model if isinstance(model, Segmenter) else Segmenter(model)
-    batch = Batch(store.folder.root, licence=segmenter.card.licence)
+    if not isinstance(model, Segmenter):
+        model = Segmenter(model, server=server, version=version, tls=tls, timeout_s=timeout_s)
+    elif server:
+        raise InputError("Give either a model or a server, not both.")
+    batch = Batch(store.folder.root, licence=model.card.licence)
     batch.passed_over = [str(remark) for remark in search.passed_over]
+    batch.without_lge = [str(remark) for remark in search.without_lge]
     batch.failures = [
         Failure(name=one.subject or one.path.name, place=str(one.path.absolute()), reason=str(one))
         for one in search.undecided
     ]
     report(Progress(SEGMENTING, total=len(found)))
-    _Run(store, segmenter, choice, batch, paths, report).work_through(found)
+    _Run(store, model, choice, batch, paths, report).work_through(found)
     if not batch.results:
         batch.require_complete()
     return batch

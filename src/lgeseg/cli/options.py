@@ -21,9 +21,17 @@ Folds = Annotated[
 ]
 Seed = Annotated[int | None, Option(help="Fixes the split, the weights and the augmentation.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, not tables.")]
-Values = Annotated[str, Option(help="The mask's values: acdc, emidec, or as in myo=1,lv=2,rv=3.")]
+Values = Annotated[
+    str,
+    Option(
+        help="The mask's values: acdc, emidec, or as in myo=1,lv=2,rv=3. "
+        "It may also have scar=, mvo= and background=, and several values as in 4+5."
+    ),
+]
 Series = Annotated[int | None, Option(help="Which series of a DICOM folder, if it has several.")]
-Phase = Annotated[int | None, Option(help="Which phase of a DICOM series, if it has several.")]
+Phase = Annotated[
+    int | None, Option(help="Which phase of a DICOM series, or volume of a 4D file, from 1.")
+]
 Scar = Annotated[
     Literal["anchored", "fwhm", "nsd"] | None,
     Option(help="Find scar by this threshold rule, even if the model or the mask has its own."),

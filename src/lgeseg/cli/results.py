@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,25 +47,25 @@ def predict(
     """Segment LGE scans, and measure them."""
     from lgeseg.api import prediction
     from lgeseg.cli import terminal
-    from lgeseg.cli.loading import uncollected
 
     with terminal.chatter_to(None) as screen:
-        with uncollected():
-            from lgeseg.serving.segmenter import Segmenter
-
         batch = prediction.predict(
             scans,
             out,
-            model=Segmenter(
-                model, server=server, version=version, tls=tls_ca or tls, timeout_s=timeout
-            ),
+            model=model,
+            server=server,
+            version=version,
+            tls=tls_ca or tls,
+            timeout_s=timeout,
             scar=scar,
             sd=sd,
             series=series,
             phase=phase,
             overwrite=overwrite,
-            on_progress=_line_for_each_scan(screen, after=prediction.SEGMENTING),
+            on_progress=_predicting(screen),
         )
+        for study in batch.without_lge:
+            screen.print(study)
         if batch.passed_over:
             screen.print(
                 f"Passed over {len(batch.passed_over)} files or series that are not short-axis "
@@ -108,7 +110,7 @@ def measure(
         remote=remote,
         series=series,
         phase=phase,
-        on_progress=None if as_json else _line_for_each_scan(screen),
+        on_progress=None if as_json else partial(_line_for_a_result, screen),
     )
     if isinstance(found, Measures):
         if as_json:
@@ -165,21 +167,30 @@ def evaluate(
         tables.print_comparison(terminal.console(), found)
 
 
-def _line_for_each_scan(screen: "Console", after: str = "") -> OnProgress:
-    """Until the stage `after` begins, news is of a search, and is shown only now and then."""
-    searching, shown = bool(after), time.monotonic()
+def _predicting(screen: "Console") -> OnProgress:
+    from lgeseg.api.prediction import LOADING, SEGMENTING
+    from lgeseg.cli.loading import uncollected
+
+    stage, shown = "", time.monotonic()
 
     def show(progress: Progress) -> None:
-        nonlocal searching, shown
-        if searching and progress.stage == after:
-            searching = False
-        elif searching and time.monotonic() - shown > _SEARCH_LINE_EVERY_S:
-            screen.print(f"Looking for scans: {progress}")
+        nonlocal stage, shown
+        stage = progress.stage or stage
+        if stage == SEGMENTING:
+            _line_for_a_result(screen, progress)
+        elif stage == LOADING:
+            with uncollected():
+                import_module("lgeseg.serving.segmenter")
+        elif time.monotonic() - shown > _SEARCH_LINE_EVERY_S:
+            screen.print(f"Looking for scans: {progress.note}")
             shown = time.monotonic()
-        elif not searching and progress.note:
-            screen.print(str(progress))
 
     return show
+
+
+def _line_for_a_result(screen: "Console", progress: Progress) -> None:
+    if progress.note:
+        screen.print(str(progress))
 
 
 def _conclude(screen: "Console", batch: "Batch") -> None:

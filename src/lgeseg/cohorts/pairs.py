@@ -6,7 +6,14 @@ from pathlib import Path
 import nibabel as nib
 
 from lgeseg.cohorts.layouts import LAYOUTS, match
-from lgeseg.imaging.inputs import MASK_SUFFIX, files_in, is_mask, is_volume_file, stem
+from lgeseg.imaging.inputs import (
+    MASK_SUFFIX,
+    files_in,
+    is_mask,
+    is_segmentation,
+    is_volume_file,
+    stem,
+)
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.labels import FINDINGS, MaskValues
 
@@ -45,8 +52,11 @@ def values_by_name(mask: Path) -> MaskValues | None:
 
 
 def _masks_by_name(source: Path) -> dict[str, Path]:
-    volumes = (path for path in files_in(source) if is_volume_file(path))
+    everything = files_in(source)
+    volumes = (path for path in everything if is_volume_file(path))
     files = [path for path in volumes if not stem(path).lower().endswith(_PARTS)]
+    # A results folder has each SEG as a NIfTI file too.
+    files = files or [path for path in everything if is_segmentation(path)]
     by_name: dict[str, Path] = {}
     for path in [path for path in files if is_mask(path)] or files:
         if (first := by_name.setdefault(_scan_name(path), path)) != path:
@@ -55,4 +65,4 @@ def _masks_by_name(source: Path) -> dict[str, Path]:
 
 
 def _scan_name(mask: Path) -> str:
-    return MASK_SUFFIX.sub("", stem(mask)).removesuffix("_0000")
+    return MASK_SUFFIX.sub("", stem(mask).removesuffix(".dcm")).removesuffix("_0000")

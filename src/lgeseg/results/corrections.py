@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
+import numpy as np
 
 from lgeseg.analysis.measures import mass_g
 from lgeseg.imaging.inputs import read_labels, read_mask
@@ -47,7 +48,8 @@ def recorded_scan(record: Record) -> Scan | None:
     if record.source is None:
         return None
     scan = Scan(record.source)
-    if not record.source.path.exists() or scan.digest != record.scan_digest:
+    files = [path for path, _ in record.source.files] or [record.source.path]
+    if not all(path.exists() for path in files) or scan.digest != record.scan_digest:
         raise InputError(
             f"The scan of {record.name} is no longer at {scan}. Run predict on it where it is "
             "now, with the same --out. That keeps the corrections."
@@ -82,11 +84,11 @@ def remeasure(
     try:
         draft = read_draft(paths[Output.MASK], grid, record.mask_values, from_file)
     except InputError as error:
-        if not values and "none of" in str(error):
+        if np.isin(read_mask(paths[Output.MASK]).voxels, (0, *record.mask_table)).all():
+            raise
+        if not values:
             advice = "If an editor gave it other values, name them with --values."
             raise InputError(f"{error} {advice}") from None
-        if not values:
-            raise
         draft = read_draft(paths[Output.MASK], grid, values, from_file)
         record = record.model_copy(update={"mask_table": tuple(values.table)})
     if choice.rule and corrected & findings:
@@ -122,7 +124,7 @@ def remeasure(
     if scan:
         if not from_file:
             contents |= outputs.finding_files(scan.volume, labels, labelled)
-        contents |= derived_files(folder, final, scan.volume, labels, labelled)
+        contents |= derived_files(folder, final, scan, labels, labelled)
     else:
         measures.notes.append("the report is as it was: run predict on the scan to redraw it")
     return folder.write(record, final, {o: c for o, c in contents.items() if o not in edited})

@@ -78,6 +78,8 @@ class Batch:
     failures: list[Failure] = field(default_factory=list)
     # The files and series that are not LGE scans, each with the reason.
     passed_over: list[str] = field(default_factory=list)
+    # The studies that have none.
+    without_lge: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The terms on which the model may be used, if it has any.
     licence: str = ""

@@ -10,8 +10,11 @@ import nibabel as nib
 import numpy as np
 
 from lgeseg.imaging import nifti
+from lgeseg.imaging.dicom import DicomVolume
+from lgeseg.imaging.dicom_names import holds_name
 from lgeseg.imaging.inputs import ScanSource, read_scan, stem
 from lgeseg.results.record import Record
+from lgeseg.schemas.measures import Measures
 
 # File systems allow 255 bytes, which leaves room for an ending and a digest.
 _LONGEST_NAME_BYTES = 200
@@ -50,19 +53,39 @@ class Scan:
         """Frees the voxels. A batch holds on to its scans until it ends."""
         self.__dict__.pop("volume", None)
 
-    def made(self, record: Record) -> bool:
-        """Whether the record is of this scan, wherever the scan lay then."""
-        return (record.scan_name, record.scan_digest) == (self.name, self.digest)
+    def annotate(self, measures: Measures) -> None:
+        """Adds what the search that found it had to say."""
+        if source := self.source:
+            measures.notes += _as_clauses(source.note)
+            measures.flags += _as_clauses(source.doubt)
 
-    def names(self) -> Iterator[str]:
-        """The names that its result may take, best first. There is no end to them."""
+    def made(self, record: Record) -> bool:
+        """Whether the record is of this scan, wherever it lay then, and however it was found."""
+        same_name = record.scan_name == self.name
+        return record.scan_digest == self.digest and (same_name or self.lies_with(record))
+
+    def lies_with(self, record: Record) -> bool:
+        return bool(self.source and record.source and self.source.path == record.source.path)
+
+    def names(self, beside_namesake: bool) -> Iterator[str]:
+        """The names that its result may take, best first. There is no end to them.
+
+        `beside_namesake` says that its name is taken by a scan from the same file or folder.
+        """
         if self._qualifier is None:
             yield self.name
-        if parent := self._qualifier or next(iter(self._parents), ""):
+        parent = self._qualifier or next(iter(self._parents), "")
+        if parent and not beside_namesake and not self._names_patient(parent):
             yield _fit(f"{parent}_{self.name}")
+        if self.source and self.source.qualifier:
+            yield f"{self.name}_{self.source.qualifier}"
         yield f"{self.name}_{self.digest[:8]}"
         for number in range(2, 10**6):
             yield f"{self.name}_{self.digest[:8]}_{number}"
+
+    def _names_patient(self, folder: str) -> bool:
+        scan = self.volume
+        return isinstance(scan, DicomVolume) and holds_name(folder, scan.frames[0].tags)
 
 
 def tell_namesakes_apart(scans: Sequence[Scan]) -> None:
@@ -79,10 +102,16 @@ def tell_namesakes_apart(scans: Sequence[Scan]) -> None:
 
 
 def _parents(source: ScanSource) -> list[str]:
-    """Nearest first, without the one that the scan is named after."""
+    """Nearest first. None for a scan that is named after its patient's ID, and not its place."""
     path = source.path.parent.resolve() / source.path.name
-    named_after = path.name == source.name or not path.is_dir()
-    return [folder.name for folder in (path, *path.parents)[named_after:] if folder.name]
+    if not path.name.startswith(source.name):
+        return []
+    return [folder.name for folder in path.parents if folder.name]
+
+
+def _as_clauses(sentences: str) -> list[str]:
+    own = filter(None, sentences.removesuffix(".").split(". "))
+    return [sentence[0].lower() + sentence[1:] for sentence in own]
 
 
 def _fit(name: str) -> str:

@@ -70,7 +70,8 @@ class Store:
 
     def _claim(self, scan: Scan, provenance: Provenance, draft: Callable[[], Draft]) -> Record:
         """The record to go on from, under the first name that is free or already this scan's."""
-        for name in scan.names():
+        namesake = self.folder.record(scan.name)
+        for name in scan.names(bool(namesake and scan.lies_with(namesake))):
             record = self.folder.record(name)
             if record and record.scan_digest:
                 if _is_same_result(record, scan, provenance):  # from a call beside this one

@@ -15,7 +15,7 @@ from lgeseg.reports.scan_report import Heading, scan_report
 from lgeseg.results import outputs
 from lgeseg.results.folder import ResultsFolder, picture_file
 from lgeseg.results.outputs import MASKS, Contents, Output
-from lgeseg.results.record import Provenance, Record, ScarChoice
+from lgeseg.results.record import Provenance, Record, Review, ScarChoice
 from lgeseg.results.scan import Scan
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.files import write_atomically
@@ -102,23 +102,25 @@ def write_new(
     final = interim.model_copy(update={"measures": measures, "measured": measured})
     contents |= outputs.structure_file(scan.volume, labels, draft.values)
     contents |= outputs.finding_files(scan.volume, labels, labelled)
-    contents |= derived_files(folder, final, scan.volume, labels, labelled)
+    contents |= derived_files(folder, final, scan, labels, labelled)
     return folder.write(interim, final, contents)
 
 
 def derived_files(
     folder: ResultsFolder,
     record: Record,
-    scan: nifti.NiftiVolume,
+    scan: Scan,
     labels: Labels,
     labelled: Collection[Label],
 ) -> Contents:
     """The report and the DICOM objects, less those that are not lgeseg's to replace."""
     assert record.measures
-    if record.source and record.source.note:
-        record.measures.notes.append(record.source.note)
-    contents = outputs.dicom_files(scan, labels, labelled, record.measures)
+    scan.annotate(record.measures)
+    corrected = record.review is Review.CORRECTED or record.provenance.maker != "model"
+    contents = outputs.dicom_files(scan.volume, labels, labelled, record.measures, corrected)
     protected = folder.protected(record) - {*MASKS, Output.REMOTE}
+    if Output.DICOM_SEG in protected:
+        contents[Output.DICOM_SR] = None  # it would refer to a SEG that is not written
     record.measures.notes += [
         f"{record.name}{output} is not as lgeseg wrote it, and was left alone; "
         "delete it to get a new one"
@@ -126,11 +128,13 @@ def derived_files(
     ]
     made = record.provenance
     heading = Heading(record.name, made.model, made.version, made.licence, record.review)
-    contents[Output.REPORT], picture = scan_report(heading, scan, labels, labelled, record.measures)
+    contents[Output.REPORT], picture = scan_report(
+        heading, scan.volume, labels, labelled, record.measures
+    )
     write_atomically(folder.root / picture_file(record.name), picture)
     return {output: content for output, content in contents.items() if output not in protected}
 
 
 def read_region(mask: Path | nib.Nifti1Image, scan: Volume) -> Region:
     """Any value but 0 marks it."""
-    return np.asarray(align(read_mask(mask), scan) != 0)
+    return np.asarray(align(read_mask(mask, scan), scan) != 0)
