@@ -37,7 +37,8 @@ def export(
     it segments that fold's records. They may be the members themselves.
     """
     networks = [build_network(recipe.network, weights) for weights in members]
-    scorers = [build_network(recipe.network, w) for w in out_of_fold if out_of_fold is not members]
+    others = () if out_of_fold is members else out_of_fold
+    scorers = [build_network(recipe.network, weights) for weights in others]
 
     def run(chosen: Sequence[Logits], image: tf.Tensor, spacing: tf.Tensor) -> Segmentation:
         image, spacing = _checked(image, spacing)
@@ -68,6 +69,15 @@ def export(
         choices = [partial(network, slices) for network in scorers or networks]
         return tf.switch_case(tf.cast(fold, tf.int32), choices)
 
+    def to_score(image: tf.Tensor, spacing: tf.Tensor, fold: tf.Tensor) -> tf.Tensor:
+        if not out_of_fold:
+            return by_ensemble(image, spacing).labels
+        return tf.cond(
+            fold >= 0,
+            lambda: run([partial(unseen, fold)], image, spacing).labels,
+            lambda: by_ensemble(image, spacing).labels,
+        )
+
     @tf.function(
         input_signature=[
             tf.TensorSpec([None, 1], tf.string, features.IMAGE),
@@ -86,11 +96,7 @@ def export(
                 parallel_iterations=1, shape_invariants=[(answers, tf.TensorShape([None]))]
             )
             image, spacing, fold = _parsed(images[index, 0]), spacings[index], folds[index, 0]
-            if out_of_fold and fold >= 0:
-                labels = run([partial(unseen, fold)], image, spacing).labels
-            else:
-                labels = by_ensemble(image, spacing).labels
-            labels = _limited_to(labels, (*STRUCTURES, *card.findings))
+            labels = _limited_to(to_score(image, spacing, fold), (*STRUCTURES, *card.findings))
             answers = tf.concat([answers, [tf.io.serialize_tensor(labels)]], axis=0)
         return {"labels": answers}
 

@@ -37,7 +37,9 @@ def without_voxels() -> Iterator[None]:
         if _was_interrupted(error):
             raise KeyboardInterrupt from None
         logging.exception("The pipeline failed")
-        cause = _redacted(str(error).strip() or repr(error)).splitlines()[0][:300]
+        # AutoGraph puts a traceback before the message.
+        message = str(getattr(getattr(error, "ag_error_metadata", None), "cause_message", error))
+        cause = _redacted(message.strip() or repr(error)).splitlines()[0][:300]
         raise PipelineError(f"The pipeline failed: {cause}") from None
     finally:
         logging.setLogRecordFactory(plain)

@@ -20,6 +20,9 @@ from lgeseg.schemas.progress import LOGGER
 
 def main(function: str, pipe: str, code: str) -> None:
     os.set_inheritable(int(pipe), False)
+    signal.signal(signal.SIGINT, _interrupt_once)
+    # A closed terminal ends the parent, and this process then clears up after both.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
     def send(**message: Any) -> None:
         with sending:
@@ -47,6 +50,12 @@ def main(function: str, pipe: str, code: str) -> None:
     except Exception as error:
         traceback.print_exc()
         send(error="PipelineError", message=f"The pipeline failed: {error!r:.300}")
+
+
+def _interrupt_once(*_: object) -> None:
+    """Ctrl-C comes from the terminal and again from the parent, which would cut clean-up short."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _die_with_parent(code: str) -> None:
