@@ -42,9 +42,13 @@ def export(
 
     def run(chosen: Sequence[Logits], image: tf.Tensor, spacing: tf.Tensor) -> Segmentation:
         image, spacing = _checked(image, spacing)
-        found = segment(chosen, prepare(image, spacing), spacing[0], tf.shape(image)[1:], recipe)
+        # A stack gets one mask, whichever end it is stored from. The order is its own inverse.
+        order = tf.range(tf.shape(image)[0])
+        order = tf.where(tf.reduce_sum(image[0]) > tf.reduce_sum(image[-1]), order[::-1], order)
+        prepared = prepare(tf.gather(image, order), spacing)
+        found = segment(chosen, prepared, spacing[0], tf.shape(image)[1:], recipe)
         is_heart = found.confidence >= recipe.inference.least_confidence
-        return found._replace(labels=found.labels * tf.cast(is_heart, tf.uint8))
+        return found._replace(labels=tf.gather(found.labels, order) * tf.cast(is_heart, tf.uint8))
 
     volume = [
         tf.TensorSpec([None, None, None], tf.float32, "image"),

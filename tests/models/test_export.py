@@ -39,3 +39,9 @@ def test_a_few_bytes_cannot_ask_for_a_vast_image(model):
     vast = tf.make_tensor_proto(1.0, shape=[500, 100_000, 100_000])
     with pytest.raises(tf.errors.InvalidArgumentError, match="wrong size"):
         labels_of(tf.saved_model.load(model), vast)
+
+
+def test_a_stack_gets_one_mask_from_either_end(segmenter):
+    phantom = make_phantom(2, Sequence.LGE)
+    up, down = (segmenter.segment(phantom.image[::way], phantom.spacing_mm) for way in (1, -1))
+    np.testing.assert_equal(up.nested, down.nested[::-1])
