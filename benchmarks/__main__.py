@@ -41,7 +41,12 @@ def commands(inputs: Inputs, _: Path) -> Iterator[Row]:
     out, manifest = inputs.folder / "predicted", inputs.folder / "one.csv"
     predict = (LGESEG, "predict", "--model", inputs.model, "--out", out)
     bare = whole(PYTHON, "-c", "import tensorflow")
-    yield "`predict`, one scan, cold", whole(*predict, scan), "`import tensorflow`", bare
+    yield (
+        "`predict`, one scan, cold",
+        whole(*predict, "--overwrite", scan),
+        "`import tensorflow`",
+        bare,
+    )
     many = whole(*predict, inputs.folder_of(200), runs=1)
     yield "`predict`, 200 scans, for each", Timing(many.seconds / 200, many.peak_mb)
     manifest.write_text(f"patient,sequence,image,mask\na,LGE,{scan.name},{mask.name}")
@@ -88,7 +93,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (inference, growth, commands, scoring, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="the peers' Python")
-    parser.add_argument("--model", type=Path, help="a run folder; else one is trained briefly")
+    parser.add_argument("--model", type=Path, help="a run folder; else the ready model")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
 

@@ -13,11 +13,13 @@ from scipy import ndimage
 from lgeseg import Segmenter
 from lgeseg.analysis.measures import measure
 from lgeseg.analysis.scores import average, bounding_box, score
+from lgeseg.cohorts.case import Case
 from lgeseg.cohorts.cohort import find_cohort
-from lgeseg.imaging import nifti
 from lgeseg.imaging.volume import Volume
-from lgeseg.schemas.labels import STRUCTURES, Label, Labels
-from lgeseg.schemas.measures import SIZES, ScarRule
+from lgeseg.schemas.evaluation import Scores
+from lgeseg.schemas.labels import STRUCTURES, Label, Labels, limited_to
+from lgeseg.schemas.measures import SIZES, ScarRule, ScarSource
+from lgeseg.schemas.sequence import Sequence
 
 from benchmarks.inputs import Inputs
 
@@ -57,39 +59,38 @@ def moved(segmenter: Segmenter) -> None:
         print(f"{name}: mean {np.mean(own):+.4f}, largest {max(own, key=abs):+.4f}")
 
 
-def sizes(segmenter: Segmenter) -> None:
-    scans = [
-        score(segmenter.segment(scan.voxels, scan.spacing_mm).labels, true, scan.spacing_mm, ALL)
-        for scan, true in _test_scans()
-    ]
-    for size in SIZES:
-        errors = np.array([s[f"{size}/predicted"] / s[f"{size}/true"] - 1 for s in scans])
-        print(f"{size}: mean absolute error {np.abs(errors).mean():.1%}, bias {errors.mean():+.1%}")
+def mscmrseg(segmenter: Segmenter) -> None:
+    """All labelled LGE scans, and the test patients among them."""
+    tested = {case.patient for case in Inputs(Path(), None).cases}
+    scans = {}
+    for case in _cases("mscmrseg"):
+        scan, true, _ = case.read()
+        found = segmenter.segment(scan.voxels, scan.spacing_mm)
+        scans[case.patient] = score(found.labels, true, scan.spacing_mm, ALL)
+    for title, own in (("all", [*scans.values()]), ("test", [scans[name] for name in tested])):
+        _show(f"{len(own)} {title} patients", own, "dice/", "hd/")
+        print(f"  the worst: {min(scores['dice/mean'] for scores in own):.3f}")
+        for size in (size for size in SIZES if SIZES[size] in ALL):
+            errors = np.array([s[f"{size}/predicted"] / s[f"{size}/true"] - 1 for s in own])
+            print(f"  {size}: {np.abs(errors).mean():.1%} off, bias {errors.mean():+.1%}")
 
 
 def emidec(segmenter: Segmenter) -> None:
-    """Segmentation at another hospital, and each scar rule inside the expert's wall and ours."""
-    scans, scars = [], {}
-    for case in find_cohort([Path(os.environ["LGESEG_DATA"], "emidec")], {}).cases:
+    """The scar protocol's test cases: the model's scar, and each rule's in both walls."""
+    scans: dict[str, list[Scores]] = {}
+    for case in _cases("emidec")[::4]:
         scan, true, values = case.read()
-        ours = segmenter.segment(scan.voxels, scan.spacing_mm).labels
-        scans.append(score(ours, true, scan.spacing_mm, values.labelled))
-        infarct = nifti.read_volume(case.mask).voxels > 2
-        burden = 100 * infarct.sum() / (true == Label.Myo).sum()
-        for rule in ScarRule:
-            for wall, labels in (("expert's", true), ("our", ours)):
-                found, scar = measure(scan, labels, values.labelled, rule)
-                scar = np.zeros_like(infarct) if scar is None else scar
-                dice = 2 * (scar & infarct).sum() / max(scar.sum() + infarct.sum(), 1)
-                error = abs((found.scar_percent or 0) - burden)
-                scars.setdefault(f"{rule}, {wall} wall", []).append((burden, dice, error))
-    print({name: round(v, 3) for name, v in average(scans).items() if name[:3] in ("dic", "hd/")})
-    for name, rows in scars.items():
-        burden, dice, error = np.transpose(rows)
-        print(
-            f"{name}: Dice {dice[burden > 0].mean():.3f}, burden error "
-            f"{error[burden > 0].mean():.1f} points, {error[burden == 0].mean():.1f}% if normal"
-        )
+        found, wall = segmenter.segment(scan.voxels, scan.spacing_mm), limited_to(true, ALL)
+        answers = {"the model": found.nested, "no scar at all": wall}
+        for whose, labels in (("the expert's", wall), ("the model's", found.labels)):
+            for rule in ScarRule:
+                scar = measure(scan, labels, [Label.Myo, Label.LV], rule)[1]
+                marked = labels if scar is None else np.where(scar, np.uint8(Label.Scar), labels)
+                answers[f"{rule} in {whose} wall"] = marked
+        for name, labels in answers.items():
+            scans.setdefault(name, []).append(score(labels, true, scan.spacing_mm, values.labelled))
+    for name, own in scans.items():
+        _show(name, own, "dice", "burden", "diagnosis")
 
 
 def flags(segmenter: Segmenter) -> None:
@@ -99,7 +100,12 @@ def flags(segmenter: Segmenter) -> None:
     def look(scan: Volume, voxels: np.ndarray, true: Labels) -> tuple[float, bool]:
         found = segmenter.segment(voxels, scan.spacing_mm)
         measures, _ = measure(
-            replace(scan, voxels=voxels), found.labels, ALL, confidence=found.confidence
+            replace(scan, voxels=voxels),
+            found.nested,
+            ALL if found.scar is None else list(Label),
+            confidence=found.confidence,
+            labelled_by=ScarSource.MODEL,
+            scar_confidence=found.scar_confidence,
         )
         return score(found.labels, true, scan.spacing_mm, ALL)["dice/mean"], bool(measures.flags)
 
@@ -132,6 +138,16 @@ def flags(segmenter: Segmenter) -> None:
         print(f"{name}: {sum(own)} of {len(own)} flagged")
 
 
+def _show(title: str, scans: list[Scores], *metrics: str) -> None:
+    means = average(scans)
+    print(f"{title}:", ", ".join(f"{n} {means[n]:.3f}" for n in means if n.startswith(metrics)))
+
+
+def _cases(name: str) -> list[Case]:
+    cases = find_cohort([Path(os.environ["LGESEG_DATA"], name)], {}).cases
+    return [case for case in cases if case.mask and case.sequence is Sequence.LGE]
+
+
 def _test_scans() -> Iterator[tuple[Volume, Labels]]:
     return (case.read()[:2] for case in Inputs(Path(), None).cases)
 
@@ -144,7 +160,8 @@ def _dice(segmenter: Segmenter, scan: Volume, true: Labels) -> float:
 if __name__ == "__main__":
     if "LGESEG_DATA" not in os.environ:
         sys.exit("Set LGESEG_DATA to the folder that holds mscmrseg and emidec.")
-    checks = {check.__name__: check for check in (moved, sizes, emidec, flags)}
+    checks = {check.__name__: check for check in (mscmrseg, emidec, moved, flags)}
     model, *chosen = sys.argv[1:]
+    segmenter = Segmenter(None if model == "ready" else model)
     for check in chosen or checks:
-        checks[check](Segmenter(model))
+        checks[check](segmenter)

@@ -17,7 +17,8 @@ from lgeseg.cohorts.case import Case
 from lgeseg.cohorts.cohort import find_cohort
 from lgeseg.cohorts.phantom import write_cohort
 from lgeseg.imaging.masks import from_labels
-from lgeseg.schemas.labels import MSCMRSEG
+from lgeseg.models.store import find_model
+from lgeseg.schemas.labels import MSCMRSEG, STRUCTURES, limited_to
 from lgeseg.schemas.sequence import Sequence
 
 from benchmarks.timing import Timing, whole
@@ -59,18 +60,14 @@ class Inputs:
         lge = [case for case in cases if case.sequence is Sequence.LGE and case.mask]
         return [case for case in lge if case.patient not in _ADAPT_ON]
 
-    @cached_property
+    @property
     def model(self) -> Path:
-        """The default network. Once it finds the heart, more training does not change its speed."""
-        if self.given_model:
-            return self.given_model
-        self.train("model", steps=400)
-        return self.folder / "model"
+        return find_model(self.given_model)
 
     def train(self, name: str, steps: int) -> Timing:
         config = self.folder / f"{name}.toml"
         config.write_text(
-            f"dice_floor = 0\nrecipe.source.steps = {steps}\nrecipe.adapt.steps = {steps}"
+            f"dice_floor = 0\nscar_floor = 0\nrecipe.source.steps = {steps}\nrecipe.adapt.steps = {steps}"
         )
         options = ("--adapt-on", ",".join(_ADAPT_ON), "--config", config)
         return whole(LGESEG, "train", self.data, "--out", self.folder / name, *options, runs=1)
@@ -88,7 +85,7 @@ class Inputs:
         paths = Path(f"{stem}.nii.gz"), Path(f"{stem}_manual.nii.gz")
         for path, voxels, how in zip(
             paths,
-            (scan.voxels, from_labels(labels, MSCMRSEG)),
+            (scan.voxels, from_labels(limited_to(labels, STRUCTURES), MSCMRSEG)),
             (cv2.INTER_LINEAR, cv2.INTER_NEAREST_EXACT),
             strict=True,
         ):
