@@ -67,10 +67,8 @@ def predict(
         for study in batch.without_lge:
             screen.print(study)
         if batch.passed_over:
-            screen.print(
-                f"Passed over {len(batch.passed_over)} files or series that are not short-axis "
-                "LGE. `lgeseg scans` says why."
-            )
+            count = len(batch.passed_over)
+            screen.print(f"Files or series passed over: {count}. `lgeseg scans` says why.")
         screen.print(f"Mask values: {batch.results[-1].mask_values}.")
         if batch.licence:
             screen.print(f"The model's licence: {batch.licence}")
