@@ -96,7 +96,9 @@ def _distribution(entries: Sequence[Entry], key: str) -> _Distribution | None:
     values = list(known.values())
     least, lower, median, upper, most = np.percentile(values, (0, 25, 50, 75, 100)).tolist()
     counts, _ = np.histogram(values, _BINS)
-    reach = 1.5 * (upper - lower) if len(values) >= _LEAST_FOR_OUTLIERS else np.inf  # Tukey's
+    # Tukey's fences. Where most hearts have none, as with MVO, to have any is no outlier.
+    has_spread = len(values) >= _LEAST_FOR_OUTLIERS and upper > lower
+    reach = 1.5 * (upper - lower) if has_spread else np.inf
     outliers = [
         (name, value, round((value - least) / (most - least), 3))
         for name, value in known.items()
