@@ -66,9 +66,8 @@ class Inputs:
 
     def train(self, name: str, steps: int) -> Timing:
         config = self.folder / f"{name}.toml"
-        config.write_text(
-            f"dice_floor = 0\nscar_floor = 0\nrecipe.source.steps = {steps}\nrecipe.adapt.steps = {steps}"
-        )
+        stages = (f"recipe.{stage}.steps = {steps}" for stage in ("source", "adapt"))
+        config.write_text("\n".join(("dice_floor = 0", "scar_floor = 0", *stages)))
         options = ("--adapt-on", ",".join(_ADAPT_ON), "--config", config)
         return whole(LGESEG, "train", self.data, "--out", self.folder / name, *options, runs=1)
 
