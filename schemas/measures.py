@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
+from pydantic.dataclasses import dataclass
 
 from lgeseg.schemas.evaluation import Scores
 from lgeseg.schemas.labels import Label
@@ -35,7 +36,9 @@ class ScarSource(StrEnum):
     RULE = "rule"
 
 
-class Segment(BaseModel):
+# A cohort's records hold tens of thousands, and these are much lighter than a BaseModel.
+@dataclass(slots=True)
+class Segment:
     """One of the AHA's 16 segments. Its values are None if the mask has no wall there."""
 
     number: int

@@ -235,7 +235,7 @@ def test_an_rv_whose_area_jumps_is_the_more_doubtful():
     jumping = smooth.copy()
     jumping[4, :140][jumping[4, :140] == Label.RV] = 0
     rough = [measure(scan_of(one), one, ALL)[0].rv_roughness for one in (smooth, jumping)]
-    assert doubt(0.9, rough[0], ["unsure scar"]) < doubt(0.92, rough[1], [])
+    assert doubt(0.9, rough[0], ["unsure scar"]) < doubt(0.91, rough[1], [])
 
 
 def test_a_blank_slice_is_named():

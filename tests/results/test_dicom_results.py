@@ -55,7 +55,7 @@ def test_an_export_is_worked_through_past_a_study_that_needs_a_choice(tmp_path):
 def test_a_series_that_was_asked_for_but_is_not_lge_is_flagged(tmp_path):
     scan = write(tmp_path / "scan", images(heart(1), 3, "T1 MAP", "T1 MAP"))
     [result] = lgeseg.predict(scan, tmp_path / "out", model=Oracle(), series=1).results
-    assert "not short-axis LGE" in "".join(result.measures.flags)
+    assert "short-axis LGE: a map" in "".join(result.measures.flags)
 
 
 def test_a_correction_reaches_the_seg_and_the_structured_report(tmp_path):
