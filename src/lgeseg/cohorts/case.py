@@ -1,6 +1,7 @@
 """A case: one scan of one patient, with its mask if it has one."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,5 +58,5 @@ def named_sequence(text: str) -> Sequence | None:
         Sequence.T2: ("t2", "t2w"),
         Sequence.LGE: ("lge", "de", "demri", "psir", "lgemri", "mde", "lgepsir"),
     }
-    word = re.sub(r"[^a-z0-9]", "", text.lower())
+    word = re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKC", text).lower())
     return next((sequence for sequence, own in names.items() if word in own), None)

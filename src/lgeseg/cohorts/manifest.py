@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import re
 import unicodedata
 from pathlib import Path
 
@@ -127,5 +126,8 @@ def _case(row: dict[str, str], folder: Path) -> Case:
 
 def _count(row: dict[str, str], name: str) -> int | None:
     """Text, such as a `phase` of ED, is the user's own note. Spreadsheets write 2 as 2.0."""
-    match = re.fullmatch(r"(\d+)([.,]0+)?", row.get(name, ""))
-    return int(match[1]) if match else None
+    try:
+        number = float(row.get(name, "").replace(",", "."))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
