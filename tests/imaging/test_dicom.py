@@ -312,6 +312,16 @@ def test_files_that_would_fill_memory_are_refused_undecoded(tmp_path):
     assert peak < 10**7
 
 
+@pytest.mark.parametrize(
+    "tags", [{"BitsAllocated": 32}, {"BitsAllocated": 8}, {"SamplesPerPixel": 3}]
+)
+def test_a_header_that_would_crash_the_decoder_is_refused(tags, tmp_path):
+    file = recoded(tmp_path, "dcmcjpeg") / "IM003.dcm"
+    change(pydicom.dcmread(file), **tags).save_as(file)
+    with pytest.raises(InputError, match="not of the size that its header says"):
+        read_scan(tmp_path)
+
+
 def test_a_source_finds_its_scan_again_and_knows_it_by_content(tmp_path):
     source = find_scan(write(tmp_path / "a", both_kinds()))
     assert_is_the_heart(source.model_validate_json(source.model_dump_json()).read())

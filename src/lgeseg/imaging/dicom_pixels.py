@@ -47,7 +47,7 @@ def decoding(path: str) -> Iterator[None]:
 
 
 def check_pixels(dataset: Dataset, frame: Frame) -> None:
-    """A decoder trusts the sizes in its own stream, and would allocate whatever they ask for."""
+    """Where a stream's own sizes are not the header's, GDCM fills memory or ends the process."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if "PixelData" not in dataset:
         raise ValueError("it is cut short")
@@ -59,19 +59,23 @@ def check_pixels(dataset: Dataset, frame: Frame) -> None:
         raise ValueError(f"there is no decoder for {syntax.name}. Export it uncompressed")
     count = max(1, int(number(frame.tags, "NumberOfFrames")))
     stream = encaps.get_frame(dataset.PixelData, frame.index, number_of_frames=count)
-    if syntax != uid.RLELossless and _coded_shape(stream) != frame.plane.shape:
-        raise ValueError("its compressed image is damaged, or not of the size that its header says")
+    if syntax != uid.RLELossless:
+        bits, *shape = _coded_as(stream)
+        fits = 2 <= bits <= dataset.BitsAllocated and dataset.BitsAllocated in (8, 16)
+        if not fits or (*shape, dataset.SamplesPerPixel) != (*frame.plane.shape, 1, 1):
+            raise ValueError("its compressed image is not of the size that its header says")
 
 
-def _coded_shape(stream: bytes) -> tuple[int, ...] | None:
-    if stream[:2] != b"\xff\xd8":
-        start = stream.find(b"\xff\x4f\xff\x51")  # JPEG 2000's SOC and SIZ markers
-        width, height, left, top = struct.unpack_from(">4L", stream, start + 8)
-        return (height - top, width - left) if start >= 0 else None
-    offset = 2
-    while offset + 9 < len(stream) and stream[offset] == 0xFF:
-        if stream[offset + 1] in _START_OF_FRAME:
-            return struct.unpack_from(">2H", stream, offset + 5)
-        filler = stream[offset + 1] == 0xFF
-        offset += 1 if filler else 2 + int.from_bytes(stream[offset + 2 : offset + 4])
-    return None
+def _coded_as(stream: bytes) -> tuple[int, ...]:
+    """The bits, rows, columns and components that a JPEG, JPEG-LS or JPEG 2000 stream states."""
+    if stream[:2] == b"\xff\xd8":
+        offset = 2
+        while offset + 10 < len(stream) and stream[offset] == 0xFF:
+            if stream[offset + 1] in _START_OF_FRAME:
+                return struct.unpack_from(">B2HB", stream, offset + 4)
+            filler = stream[offset + 1] == 0xFF
+            offset += 1 if filler else 2 + int.from_bytes(stream[offset + 2 : offset + 4])
+    elif (start := stream.find(b"\xff\x4f\xff\x51")) >= 0:  # the SOC and SIZ markers
+        width, height, left, top, count, depth = struct.unpack_from(">4L16xHB", stream, start + 8)
+        return (depth & 0x7F) + 1, height - top, width - left, count
+    raise ValueError("its compressed image is damaged")
