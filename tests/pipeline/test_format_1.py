@@ -1,11 +1,5 @@
 """What release 0.1.0 stored, written by that release's own code from the repository's history."""
 
-import os
-import shutil
-import subprocess
-import sys
-import tarfile
-
 import nibabel as nib
 import numpy as np
 import pytest
@@ -16,9 +10,8 @@ from lgeseg.schemas.config import load_config
 from lgeseg.schemas.labels import FINDINGS
 from lgeseg.schemas.model_card import ModelCard, versions
 
-from support import REPOSITORY, run_again
+from support import run_again, run_first_release
 
-RELEASE = "442c8ef"
 CONFIGURATION = """
 dice_floor = 0.3
 [data.phantom]
@@ -49,18 +42,8 @@ for command in (
 def stored(tmp_path_factory):
     """A folder with that release's `run`, `run.toml` and `results`."""
     folder = tmp_path_factory.mktemp("release")
-    archive = ["git", "-C", REPOSITORY, "archive", "--output", folder / "code.tar", RELEASE]
-    if not shutil.which("git") or subprocess.run(archive).returncode:
-        pytest.skip("This copy has no git history")
-    with tarfile.open(folder / "code.tar") as code:
-        code.extractall(folder / "lgeseg", filter="data")
-    shutil.copytree(folder / "lgeseg/app", folder / "lgeseg", dirs_exist_ok=True)
     (folder / "run.toml").write_text(CONFIGURATION)
-    variables = os.environ | {"PYTHONPATH": str(folder)}
-    done = subprocess.run(
-        [sys.executable, "-c", USE_IT], cwd=folder, env=variables, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_first_release(folder, USE_IT)
     return folder
 
 
