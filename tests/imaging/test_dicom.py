@@ -206,7 +206,7 @@ def test_slices_that_slide_sideways_keep_their_volume(tmp_path):
     affine[:3, 0] += 3.6 * COLUMN
     scan = read_scan(write(tmp_path / "scan", slid(affine)))
     np.testing.assert_allclose(scan.affine, LPS @ affine, atol=1e-3)
-    nifti.write_mask(tmp_path / "mask.nii.gz", HEART.labels, scan)
+    (tmp_path / "mask.nii.gz").write_bytes(nifti.mask_bytes(HEART.labels, scan))
     for volume in (scan, nifti.read_volume(tmp_path / "mask.nii.gz")):
         assert volume.spacing_mm == pytest.approx((10, 3.3, 3.4), rel=1e-4)
 

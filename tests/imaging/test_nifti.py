@@ -69,7 +69,7 @@ def test_an_ordinary_file_reads_as_a_clean_one_and_its_mask_fits_it(form, tmp_pa
     np.testing.assert_array_equal(scan.voxels, noise().T)
     assert scan.spacing_mm == pytest.approx(SPACING, rel=1e-3)
 
-    nifti.write_mask(tmp_path / "mask.nii.gz", blocks().T, scan)
+    (tmp_path / "mask.nii.gz").write_bytes(nifti.mask_bytes(blocks().T, scan))
     written, original = nib.load(tmp_path / "mask.nii.gz"), nib.load(path)
     assert written.shape == original.shape
     assert (written.dataobj.slope, written.dataobj.inter) == (1, 0)
@@ -93,7 +93,7 @@ def test_any_orientation_goes_there_and_back(tmp_path_factory, order, flips):
     assert scan.spacing_mm[0] == pytest.approx(SPACING[0])
 
     upright = nifti.read_volume(save(folder / "upright.nii", blocks()))
-    nifti.write_mask(folder / "mask.nii.gz", align(upright, scan), scan)
+    (folder / "mask.nii.gz").write_bytes(nifti.mask_bytes(align(upright, scan), scan))
     written = sitk.ReadImage(folder / "mask.nii.gz")
     assert written.IsSameImageGeometryAs(sitk.ReadImage(folder / "scan.nii"))
     grid = sitk.ReadImage(folder / "upright.nii")
@@ -106,7 +106,9 @@ def test_a_written_mask_holds_none_of_the_scans_text(tmp_path):
     image = nib.load(save(tmp_path / "a.nii", noise(), **fields))
     image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"Secret"))
     image.to_filename(tmp_path / "b.nii")
-    nifti.write_mask(tmp_path / "m.nii.gz", blocks().T, nifti.read_scan(tmp_path / "b.nii"))
+    (tmp_path / "m.nii.gz").write_bytes(
+        nifti.mask_bytes(blocks().T, nifti.read_scan(tmp_path / "b.nii"))
+    )
     assert b"Secret" not in gzip.decompress((tmp_path / "m.nii.gz").read_bytes())
 
 
@@ -185,7 +187,7 @@ def test_one_phase_of_a_4d_file_with_a_mask_of_either_kind(tmp_path):
     scan = find_scan(path, phase=2).read()
     np.testing.assert_array_equal(scan.voxels, noise(1).T)
     assert find_scan(path, phase=1).digest() != find_scan(path, phase=2).digest()
-    nifti.write_mask(tmp_path / "3d.nii.gz", blocks().T, scan)
+    (tmp_path / "3d.nii.gz").write_bytes(nifti.mask_bytes(blocks().T, scan))
     assert nib.load(tmp_path / "3d.nii.gz").shape == noise().shape
     save(tmp_path / "4d.nii.gz", np.stack([0 * blocks(), blocks()], -1))
     for name in ("3d.nii.gz", "4d.nii.gz"):

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from lgeseg.imaging.volume import Spacing, Volume, as_image
 from lgeseg.schemas.errors import InputError
-from lgeseg.schemas.files import write_atomically
 from lgeseg.schemas.limits import MAX_HEADER_BYTES, MAX_VOXELS, MIN_SIDE_PX, grid_problem
 
 # nibabel reports each header that it mends. Those that matter are checked below.
@@ -144,10 +143,6 @@ def _read_image(file: Any, kind: Any, header: nib.Nifti1Header, path: Path) -> A
     if offset > MAX_HEADER_BYTES or len(content := file.read(size + _SLACK + 1)) > size + _SLACK:
         raise InputError(f"{path} is far larger than its header says.")
     return kind.from_bytes(content)
-
-
-def write_mask(path: Path, values: NDArray[Any], scan: NiftiVolume) -> None:
-    write_atomically(path, mask_bytes(values, scan))
 
 
 def mask_bytes(values: NDArray[Any], scan: NiftiVolume) -> bytes:
