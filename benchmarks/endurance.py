@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +25,7 @@ import lgeseg
 from lgeseg.cohorts.cohort import find_cohort
 from lgeseg.environment.installer import pipeline_python
 from lgeseg.models.store import find_model
+from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.model_card import versions
 
 from benchmarks.inputs import LGESEG, Inputs, served
@@ -71,8 +72,17 @@ def soak(
             return np.array_equal(found.nested, expected[number % len(scans)])
 
         equal = sum(clients.map(ask, range(requests)))
-        lgeseg.Segmenter(server=address, version=2).segment(scans[0].voxels, scans[0].spacing_mm)
-    _require(equal == requests, f"{equal} of {requests} replies equal the local masks")
+        _require(equal == requests, f"{equal} of {requests} replies equal the local masks")
+        _require(_comes_to_serve(address, 2), "the new version is served, and not the corrupt one")
+
+
+def _comes_to_serve(address: str, version: int) -> bool:
+    """A short soak can end while the version is still loading."""
+    for _ in range(120):
+        with suppress(LgesegError):
+            return bool(lgeseg.Segmenter(server=address, version=version).card)
+        time.sleep(1)
+    return False
 
 
 @app.command()
