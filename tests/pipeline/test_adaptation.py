@@ -6,6 +6,7 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import lgeseg
 from lgeseg.analysis.scores import score
@@ -31,13 +32,13 @@ def scans(tmp_path_factory):
 def test_corrected_results_are_all_adapted_on_and_scored_by_folds(scans, trained, tiny, tmp_path):
     results, start = tmp_path / "results", trained[1].pushed
     lgeseg.predict(scans / "c0t2lge", results, model=start)
-    # This hospital draws a thinner wall, and its reader leaves the model's scar as it is.
+    # This hospital draws a thicker wall, and its reader leaves the model's scar as it is.
     for number in (6, 8, 9):
         mask = nib.load(scans / f"lgegt/patient{number}_LGE_manual.nii.gz")
         voxels = np.array(mask.dataobj)
         voxels[voxels == 2221] = 200
-        for axis, step in ((0, 2), (0, -2), (1, 2), (1, -2)):
-            voxels[(np.roll(mask.dataobj, step, axis) == 500) & (voxels == 200)] = 500
+        near_wall = ndimage.binary_dilation(voxels == 200, iterations=5, axes=(0, 1))
+        voxels[near_wall & (voxels != 500)] = 200
         edited = nib.Nifti1Image(voxels, None, mask.header)
         edited.to_filename(results / f"patient{number}_LGE_seg.nii.gz")
 
@@ -51,9 +52,9 @@ def test_corrected_results_are_all_adapted_on_and_scored_by_folds(scans, trained
     card, before = ModelCard.read(outcome.pushed), ModelCard.read(start)
     assert card.lineage == (before.fingerprint,) and len(card.trained_on) == 5
 
-    lgeseg.predict(scans / "c0t2lge", tmp_path / "after", model=run.root)
+    lgeseg.predict(scans / "c0t2lge/patient6_LGE.nii.gz", tmp_path / "after", model=run.root)
     served = lgeseg.evaluate(tmp_path / "after", results).scans["patient6_LGE"]
-    assert served["dice/Myo"] > result.patients["patient6_LGE"]["dice/Myo"]
+    assert served["dice/Myo"] > result.patients["patient6_LGE"]["dice/Myo"] + 1e-4
 
 
 def test_masks_with_no_rv_or_scar_unteach_neither(scans, trained, tiny, tmp_path):
