@@ -18,8 +18,10 @@ PEERS := .tools/peers
 demo: .venv/installed
 	$(BIN)/lgeseg demo
 
+# Three processes share the cores, so each keeps to one thread.
 test: lint setup
-	$(MAKE) --jobs 2 --output-sync --keep-going test-lgeseg test-pipeline
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \
+		$(MAKE) --jobs 2 --output-sync --keep-going test-lgeseg test-pipeline
 
 test-lgeseg: .venv/dev-installed
 	$(BIN)/pytest --ignore $(PIPELINE_TESTS) $(PYTEST)
@@ -27,7 +29,7 @@ test-lgeseg: .venv/dev-installed
 test-pipeline: $(PIPELINE_PYTEST)/installed $(OLDER_TENSORFLOW)/installed
 	PYTHONPATH=$(abspath src):$(abspath $(PIPELINE_PYTEST)) \
 		LGESEG_OLDER_TENSORFLOW=$(abspath $(OLDER_TENSORFLOW)) \
-		"$(PIPELINE_PYTHON)" -s -m pytest $(PIPELINE_TESTS) $(PYTEST)
+		"$(PIPELINE_PYTHON)" -s -m pytest -n 2 --dist loadfile $(PIPELINE_TESTS) $(PYTEST)
 
 quick: lint
 	$(BIN)/pytest -n 2 -q -m 'not slow' --ignore $(PIPELINE_TESTS)
