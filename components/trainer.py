@@ -30,6 +30,8 @@ from lgeseg.schemas.recipe import Recipe, Stage
 _DEFAULT_FOLDS = 5
 # The share of its stage's steps that a network gets when it is only there to be scored.
 _SCORING_SHARE = 0.2
+# Where masks label no scar, it is only kept. At its full weight, its loss would hold the wall back.
+_KEEPING_SHARE = 0.15
 # The weights depend on these only in such a stage, or one with pseudo-labels.
 _INFERENCE_CODE = (
     "models/export",
@@ -91,6 +93,10 @@ def _fitter(args: FnArgs, settings: TrainerSettings) -> Callable[[Stage, int, in
     rehearsal = recipe.rehearsal if rehearsed else 0.0
     start = _weights(Path(args.base_model), settings) if args.base_model else None
     teacher = build_network(recipe.network, start) if start and not own.labels_all else None
+    if start and not own.labels_scar:
+        weight = recipe.optimisation.findings * _KEEPING_SHARE
+        optimisation = recipe.optimisation.model_copy(update={"findings": weight})
+        recipe = recipe.model_copy(update={"optimisation": optimisation})
 
     def fit(stage: Stage, fold: int, folds: int, logs: Path) -> Arrays:
         held_out = own.patients[fold::folds] if folds else []

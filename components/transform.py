@@ -66,11 +66,12 @@ class PreparedSplit:
     def __init__(self, pattern: str) -> None:
         # Compressed, so that hundreds of volumes take little memory until they are read.
         self._records: list[tuple[str, str, bytes]] = []
-        self.labels_all = True
+        self.labels_all, self.labels_scar = True, False
         for record in tf.data.TFRecordDataset(tf.io.gfile.glob(pattern), "GZIP"):
             parsed = tf.io.parse_single_example(record, _PREPARED_FEATURES)
             content = digest(*(tf.io.serialize_tensor(parsed[n]).numpy() for n in sorted(parsed)))
             self.labels_all &= bool(tf.reduce_all(parsed[features.LABELLED] > 0))
+            self.labels_scar |= bool(parsed[features.LABELLED][Label.Scar - 1])
             patient = parsed[features.PATIENT].numpy().decode()
             self._records.append((patient, content, zlib.compress(record.numpy(), 1)))
         self._records.sort(key=lambda record: (natural_order(record[0]), record[1]))

@@ -28,13 +28,12 @@ def keep_largest(labels: tf.Tensor, classes: int) -> tf.Tensor:
     def continues() -> tf.Tensor:
         own = tf.one_hot(labels, classes)
         main = own * tf.cast(tf.gather(is_largest, piece), tf.float32)[..., None]
+        # Towards the apex, the wall lies in line with the hole in its own ring.
+        outline = tf.reduce_max(main, 0)
+        footprint = tf.sign(tf.cumsum(outline, 1) * tf.cumsum(outline, 1, reverse=True))
         beside, in_line = (
-            tf.math.unsorted_segment_sum(
-                tf.reduce_sum(own * tf.reduce_max(main, axes, keepdims=True), -1),
-                piece,
-                tf.size(voxels),
-            )
-            for axes in ([1, 2], [0])
+            tf.math.unsorted_segment_sum(tf.reduce_sum(own * where, -1), piece, tf.size(voxels))
+            for where in (tf.reduce_max(main, [1, 2], keepdims=True), footprint)
         )
         return is_rival & (beside == 0) & (in_line > size / 3)
 

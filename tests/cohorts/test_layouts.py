@@ -110,7 +110,7 @@ def test_an_export_with_segs_is_a_cohort(tmp_path):
     outlined(tmp_path / "c", 3, PatientID="H1")
     cases = cases_of(tmp_path)
     assert [case.patient for case in cases] == ["H1", "H1", "H2"]
-    assert cases[0].split == cases[1].split != cases[2].split
+    assert plan_of(tmp_path).fold_of == {"H1": 0, "H2": 1}
     np.testing.assert_array_equal(cases[2].read()[1], heart(2).labels)
     (tmp_path / "b/second").write_bytes((tmp_path / "b/outline").read_bytes())
     assert "both outline" in plan_of(tmp_path).problems[0]

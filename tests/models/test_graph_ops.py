@@ -48,7 +48,8 @@ def test_the_largest_pieces_are_scipys(seed, slices, classes):
 
 def test_a_piece_is_kept_only_in_line_with_the_largest_and_beyond_its_slices():
     labels = np.zeros((8, 20, 20), np.int32)
-    labels[:4, 2:8, 2:8] = labels[5:, 3:8, 3:8] = 1
+    labels[:4, 2:8, 2:8] = labels[5:, 4:6, 4:6] = 1
+    labels[:4, 3:7, 3:7] = 0
     expected = labels.copy()
     labels[1:3, 12:18, 12:18] = labels[5:, 12:17, 2:7] = 1
     np.testing.assert_equal(keep_largest(tf.constant(labels), 4).numpy(), expected)
