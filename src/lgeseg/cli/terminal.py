@@ -77,6 +77,8 @@ class _Display:
         self._task = self.bars.add_task("", total=None, news="")
         self._began = self._last_line = time.monotonic()
         self._first: tuple[float, int] | None = None
+        self._done = 0
+        self._total: int | None = None
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()
@@ -99,7 +101,11 @@ class _Display:
             self._screen.print(f"  {self._stage:<22}{_clock(time.monotonic() - self._began):>8}")
 
     def _time_left(self, progress: Progress, now: float) -> str:
-        # Timed from the first report, since a resumed stage does not start at zero.
+        # Timed from the first report, since a resumed stage does not start at zero. A stage that
+        # trains several networks counts anew for each.
+        if progress.total != self._total or progress.done < self._done:
+            self._first = None
+        self._done, self._total = progress.done, progress.total
         since, done_then = self._first = self._first or (now, progress.done)
         if not progress.total or progress.done <= done_then:
             return ""
