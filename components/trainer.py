@@ -28,8 +28,6 @@ from lgeseg.schemas.recipe import Recipe, Stage
 
 # A stage that stops on validation Dice, but has no folds, holds out one patient in this many.
 _DEFAULT_FOLDS = 5
-# The share of its stage's steps that a network gets when it is only there to be scored.
-_SCORING_SHARE = 0.2
 # Where masks label no scar, it is only kept. At its full weight, its loss would hold the wall back.
 _KEEPING_SHARE = 0.15
 # The weights depend on these only in such a stage, or one with pseudo-labels.
@@ -75,10 +73,8 @@ def run_fn(args: FnArgs) -> None:
     weights = fit(stage, settings.fold, folds, logs)
 
     # A network that has learnt from every patient can be scored on none. These stand in for it.
-    steps = round(stage.steps * _SCORING_SHARE)
-    brief = stage.model_copy(update={"steps": steps, "patience": None})
     out_of_fold = [
-        fit(brief, fold, settings.scoring_folds, logs / f"scoring-fold-{fold + 1}")
+        fit(stage.for_scoring(), fold, settings.scoring_folds, logs / f"scoring-fold-{fold + 1}")
         for fold in range(settings.scoring_folds)
     ]
     Progress(note="exporting").report()

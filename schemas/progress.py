@@ -16,6 +16,8 @@ class Progress:
     done: int = 0
     total: int | None = None
     note: str = ""
+    # Given once in a run, for all of its Trainers.
+    training_left_s: float | None = None
 
     def report(self) -> None:
         LOGGER.info("%s", self, extra={"progress": self})

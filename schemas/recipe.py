@@ -1,6 +1,6 @@
 """A recipe: everything that decides how a model is trained and run. It is data, not code."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -49,6 +49,10 @@ class Stage(Settings):
     learning_rate: PositiveFloat
     epoch_steps: PositiveInt = 100
     patience: PositiveInt | None = None
+
+    def for_scoring(self) -> Self:
+        """A brief one, for a network that is only there to be scored."""
+        return self.model_copy(update={"steps": round(self.steps / 5), "patience": None})
 
 
 class Optimisation(Settings):

@@ -10,6 +10,7 @@ from lgeseg.cohorts.plan import Plan
 from lgeseg.cohorts.split import patient_names
 from lgeseg.environment import installer
 from lgeseg.environment.jobs import run_job
+from lgeseg.pipeline.estimate import Estimating, planned_stages
 from lgeseg.pipeline.outcome import Outcome
 from lgeseg.pipeline.planning import plan_run
 from lgeseg.pipeline.run_folder import RunFolder
@@ -72,7 +73,7 @@ def trainable_plan(
 def run_pipeline(
     plan: Plan, config: Config, run: RunFolder, on_progress: OnProgress | None = None
 ) -> Outcome:
-    report = on_progress or (lambda _: None)
+    report = Estimating(planned_stages(plan, config), on_progress or (lambda _: None))
     with run.claimed():
         installer.pipeline_python(report)
         report(Progress("Loading TFX"))

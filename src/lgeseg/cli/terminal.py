@@ -82,6 +82,9 @@ class _Display:
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()
+        if progress.training_left_s is not None:
+            self._screen.print(f"    {progress}")
+            return
         if progress.stage:
             self.end_stage()
             self._stage, self._began, self._last_line, self._first = progress.stage, now, now, None
