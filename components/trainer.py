@@ -125,6 +125,7 @@ def _fitter(args: FnArgs, settings: TrainerSettings) -> Callable[[Stage, int, in
             start=start,
             checkpoint=settings.checkpoints / f"{identity}.npz",
             logs=logs,
+            has_true_scar=own.labels_scar,
         )
         return train(job)
 

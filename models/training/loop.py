@@ -38,6 +38,9 @@ class Job:
     start: Arrays | None
     checkpoint: Path
     logs: Path
+    # Whether people have labelled scar in its masks. Painted or model-labelled scar is too rough to
+    # be allowed to move the wall.
+    has_true_scar: bool = False
 
 
 def train(job: Job) -> Arrays:
@@ -64,7 +67,7 @@ def _fit(network: keras.Model, job: Job, saved: Checkpoint, log: tf.summary.Summ
     stage, history = job.stage, saved.history
     network.compile(
         build_optimiser(job.recipe.optimisation, stage),
-        segmentation_loss(job.recipe.optimisation),
+        segmentation_loss(job.recipe.optimisation, joint=job.has_true_scar),
         jit_compile=False,
     )
     network.optimizer.build(network.trainable_variables)

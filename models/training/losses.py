@@ -14,13 +14,16 @@ UNLABELLED = -1.0
 _FINDING_SMOOTHING_PX = 100.0
 
 
-def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+def segmentation_loss(
+    settings: Optimisation, joint: bool = False
+) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
     """One minus the batch's mean soft Dice, plus a multiple of the cross-entropy.
 
     Targets are `[batch, rows, columns, labels]`, each label's share of a pixel. Where a structure
     is unlabelled, its probability counts as background, so predicting it there is neither right nor
-    wrong (the marginal loss of Shi et al., Medical Image Analysis 2021). A finding is judged only
-    within the true label around it.
+    wrong (the marginal loss of Shi et al., Medical Image Analysis 2021). A finding is judged within
+    the true label around it. With `joint`, its Dice is of the joint probability instead, as it will
+    be predicted, so a wall that strays into bright blood pays for the false scar too.
     """
     first_class = 0 if settings.background_dice else 1
 
@@ -36,11 +39,14 @@ def segmentation_loss(settings: Optimisation) -> Callable[[tf.Tensor, tf.Tensor]
         total = 1 - tf.reduce_mean(_soft_dice(predicted, true)[first_class:])
         total += settings.cross_entropy * cross_entropy
 
+        found = tf.unstack(structures)
         for finding, given_outer in zip(FINDINGS, findings, strict=False):
             outer = shares[finding.lineage[1] - 1] * labelled[finding - 1]
+            found.append(found[finding.lineage[1] - 1] * given_outer)
+            judged = found[-1] * labelled[finding - 1] if joint else outer * given_outer
             own = tf.minimum(shares[finding - 1], outer)
             likelihood = own * _log(given_outer) + (outer - own) * _log(1 - given_outer)
-            error = 1 - _soft_dice(outer * given_outer, own, _FINDING_SMOOTHING_PX)
+            error = 1 - _soft_dice(judged, own, _FINDING_SMOOTHING_PX)
             error -= tf.reduce_sum(likelihood) / (tf.reduce_sum(outer) + _FINDING_SMOOTHING_PX)
             # Each level inwards is rarer, and its loss noisier.
             total += settings.findings * 0.4 ** (len(finding.lineage) - 2) * error

@@ -148,6 +148,21 @@ def test_scar_counts_only_in_the_wall_and_only_where_it_is_labelled():
     assert loss(np.r_[:20]) == pytest.approx(loss(np.r_[:0]))
 
 
+def test_jointly_a_wall_that_strays_pays_for_its_false_scar():
+    shares = np.zeros((1, 40, 40, 5), np.float32)
+    shares[:, :20, :, 0] = shares[:, :10, :, 3] = 1
+
+    def loss(wall_rows):
+        logits = np.full((1, 40, 40, 6), -20, np.float32)
+        logits[..., 0] = 0
+        logits[:, :wall_rows, :, 1] = logits[:, np.r_[:10, 20:40], :, 4] = 20
+        return [float(segmentation_loss(Optimisation(), j)(shares, logits)) for j in (False, True)]
+
+    assert np.ptp(loss(20)) == pytest.approx(0, abs=1e-5)
+    # 400 true pixels, 400 false ones, and 100 of smoothing
+    assert np.diff(loss(30)) == pytest.approx(Optimisation().findings * (1 - 900 / 1300), abs=1e-4)
+
+
 OVERFLOWS = """
 import lgeseg, keras, numpy as np, tensorflow as tf
 [cpu] = tf.config.list_physical_devices("CPU")
