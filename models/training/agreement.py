@@ -1,5 +1,6 @@
 """A network's labels beside a prepared volume's mask: to score it, or to fill the mask's gaps."""
 
+import zlib
 from collections.abc import Collection
 
 import tensorflow as tf
@@ -52,4 +53,12 @@ def with_pseudo_labels(
             labelled=volume.labelled | [label in lacking for label in Label],
         )
 
-    return tf.data.experimental.from_list([filled(volume) for volume in volumes])
+    # Only the new labels are held, compressed, so that a large cohort takes little memory.
+    masks = [(zlib.compress(one.shares.numpy(), 1), one.labelled) for one in map(filled, volumes)]
+    return tf.data.Dataset.zip(volumes, tf.data.experimental.from_list(masks)).map(_relabelled)
+
+
+def _relabelled(volume: Prepared, mask: tuple[tf.Tensor, tf.Tensor]) -> Prepared:
+    shares = tf.io.decode_raw(tf.io.decode_compressed(mask[0], "ZLIB"), tf.uint8)
+    shares = tf.ensure_shape(tf.reshape(shares, tf.shape(volume.shares)), volume.shares.shape)
+    return volume._replace(shares=shares, labelled=mask[1])
