@@ -102,7 +102,9 @@ def test_only_reviewed_results_are_trained_on(results, cohort, tmp_path, command
     assert command("accept", tmp_path, results[2].report)[0] == 0
     cases = reviewed_cases(tmp_path)
     assert [case.patient for case in cases] == ["patient1_LGE", "patient3_LGE"]
-    _, labels, _ = cases[0].read()
-    assert not labels[:2].any() and Label.MVO in labels
+    (_, corrected, values), (_, accepted, _) = (case.read() for case in cases)
+    assert not corrected[:2].any() and Label.Scar not in values.labelled and Label.MVO in accepted
+    edit(tmp_path / "patient1_LGE_scar.nii.gz", lambda scar: np.roll(scar, 1, 0))
+    assert Label.Scar in reviewed_cases(tmp_path)[0].read()[1]
     command("accept", tmp_path, "patient3_LGE", "--undo")
     assert len(reviewed_cases(tmp_path)) == 1

@@ -33,8 +33,9 @@ def reviewed_cases(folder: Path) -> list[Case]:
         except InputError as error:
             problems.append(str(error))
             continue
-        # A threshold rule's scar is no label, unless a person has corrected it.
-        scar_is_label = bool(corrected - {Output.MASK}) or record.scar_source is not ScarSource.RULE
+        # Beside a corrected wall, the model's own scar would be a truth that only it could match.
+        trusted = {ScarSource.MASK} if corrected else {ScarSource.MASK, ScarSource.MODEL}
+        scar_is_label = bool(corrected - {Output.MASK}) or record.scar_source in trusted
         mask = Output.MASK.path(results.root, record.name)
         cases.append(
             Case(
