@@ -49,6 +49,7 @@ def test_corrected_results_are_all_adapted_on_and_scored_by_folds(scans, trained
     assert list(result.patients) == ["patient6_LGE", "patient8_LGE", "patient9_LGE"]
     assert "SourceTrainer" not in made and len(list(run.checkpoints.iterdir())) == 3
     assert result.blessed and result.cohort["dice/Myo"] > result.start["dice/Myo"]
+    assert "dice/Scar" not in result.cohort
     card, before = ModelCard.read(outcome.pushed), ModelCard.read(start)
     assert card.lineage == (before.fingerprint,) and len(card.trained_on) == 5
 
