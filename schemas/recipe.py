@@ -97,11 +97,11 @@ PAPER = Recipe(
         rotation_deg=30,
         upright=0,
         zoom=1.2,
+        elastic_mm=6,
         # The paper crops the image's centre, so the heart's place in a patch varies.
         shift_mm=40,
         anywhere=0,
         crop=0,
-        intensity_shift=0.1,
         contrast=0,
         magnitude=0,
         scar=0,
@@ -109,10 +109,10 @@ PAPER = Recipe(
     optimisation=Optimisation(
         optimiser="adam", schedule="constant", weight_decay=0, cross_entropy=0, background_dice=True
     ),
-    source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=20, patience=20),
-    adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
+    source=Stage(steps=5000, batch_size=16, learning_rate=1e-4, epoch_steps=100, patience=20),
+    adapt=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=50, patience=20),
     rehearsal=0,
-    fine_tune=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=15, patience=20),
+    fine_tune=Stage(steps=5000, batch_size=4, learning_rate=1e-4, epoch_steps=50, patience=20),
     inference=Inference(zoom=1, mirror=False, slice_smoothing_mm=0, least_confidence=0),
 )
 

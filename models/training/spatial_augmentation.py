@@ -46,13 +46,15 @@ def draw_positions(draws: Draws, heart: Heart, size_px: tf.Tensor, recipe: Recip
         (heart.low_px + heart.high_px) / 2
         + draws.uniform(-1, 1, [2]) * settings.shift_mm / pixel_mm,
     )
+    upright = heart.angle_known & draws.chance(settings.upright)
     angle = tf.where(
-        heart.angle_known & draws.chance(settings.upright),
+        upright,
         heart.angle + draws.uniform(-1, 1) * _UPRIGHT_WITHIN,
         draws.uniform(-1, 1) * math.radians(settings.rotation_deg),
     )
     turn = rotation(angle)
-    mirror = tf.where(draws.chance(0.5 * settings.mirror), [1.0, -1.0], [1.0, 1.0])
+    across, down = tf.unstack(draws.uniform(0, 1, [2]) < 0.5 * settings.mirror)
+    mirror = tf.where(tf.stack([down & ~upright, across]), -1.0, 1.0)
     stretch = draws.factor(settings.zoom) * draws.factor(settings.zoom**0.3, [2])
 
     axis = tf.range(patch_px, dtype=tf.float32) - (patch_px - 1) / 2

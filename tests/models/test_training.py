@@ -18,6 +18,7 @@ from lgeseg.models.training.loop import Job, train
 from lgeseg.models.training.losses import UNLABELLED, segmentation_loss
 from lgeseg.models.training.optimiser import orthogonalise
 from lgeseg.models.training.patches import patch_batches
+from lgeseg.models.training.spatial_augmentation import Heart, draw_positions
 from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.labels import Label
 from lgeseg.schemas.recipe import PAPER, Optimisation, Stage
@@ -212,6 +213,14 @@ def test_the_papers_network():
     network = build_network(PAPER.network)
     assert network.count_params() == pytest.approx(13.5e6, rel=0.01)
     assert network(tf.zeros((1, 32, 48, 1))).shape == (1, 32, 48, 4)
+
+
+def test_the_papers_patches_are_flipped_on_both_axes():
+    heart, directions = Heart(tf.zeros(2), tf.ones(2), 0.0, True), set()
+    for seed in range(24):
+        rows, columns = draw_positions(Draws(seed), heart, tf.constant([256, 256]), PAPER).numpy()
+        directions.add((rows[-1, 0] > rows[0, 0], columns[0, -1] > columns[0, 0]))
+    assert directions == {(True, True), (True, False), (False, True), (False, False)}
 
 
 def test_orthogonalising_evens_out_singular_values():
