@@ -2,8 +2,10 @@
 
 import tensorflow as tf
 
-# The least that a piece beyond a gap may be, as a share of the largest.
+# The least that a piece beyond a gap may be, as a share of the largest. Where a blank slice
+# explains the gap, a piece as small as the cavity at the apex is believed.
 _LEAST_BEYOND_GAP = 0.05
+_LEAST_BEYOND_BLANK = 0.002
 
 
 def largest_component(inside: tf.Tensor) -> tf.Tensor:
@@ -12,7 +14,7 @@ def largest_component(inside: tf.Tensor) -> tf.Tensor:
     return inside & (piece == tf.argmax(voxels, output_type=tf.int32))
 
 
-def keep_largest(labels: tf.Tensor, classes: int) -> tf.Tensor:
+def keep_largest(labels: tf.Tensor, classes: int, has_blank: tf.Tensor = False) -> tf.Tensor:
     """Clears all but the largest piece of each label in an int32 volume, and its continuation.
 
     A blank or spoilt slice cuts a structure in two. The other part is known by lying in line with
@@ -23,7 +25,8 @@ def keep_largest(labels: tf.Tensor, classes: int) -> tf.Tensor:
     largest = tf.gather(tf.argmax(by_label, output_type=tf.int32), piece_label)
     is_largest = tf.range(tf.size(voxels)) == largest
     size = tf.cast(voxels, tf.float32)
-    is_rival = ~is_largest & (size > _LEAST_BEYOND_GAP * tf.gather(size, largest))
+    least = tf.where(has_blank, _LEAST_BEYOND_BLANK, _LEAST_BEYOND_GAP)
+    is_rival = ~is_largest & (size > least * tf.gather(size, largest))
 
     def continues() -> tf.Tensor:
         own = tf.one_hot(labels, classes)

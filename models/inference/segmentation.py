@@ -31,10 +31,17 @@ def segment(
     votes = _votes(networks, cut(image, window), recipe)
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
     in_box, padding = _votes_on_grid(smoothed, window, tf.shape(image)[1:], size)
-    labels = keep_largest(tf.argmax(in_box[..., :CLASSES], -1, output_type=tf.int32), CLASSES)
+    labels = tf.argmax(in_box[..., :CLASSES], -1, output_type=tf.int32)
+    labels = keep_largest(labels, CLASSES, _has_blank_slice(image))
     labels, scar_confidence = with_findings(labels, in_box)
     labels = tf.pad(tf.cast(labels, tf.uint8), padding)
     return Segmentation(labels, _confidence(votes), scar_confidence)
+
+
+def _has_blank_slice(image: tf.Tensor) -> tf.Tensor:
+    """Whether a slice shows nothing, between two that show something."""
+    shows = tf.cast(tf.reduce_max(image, [1, 2]) - tf.reduce_min(image, [1, 2]) > 1e-3, tf.int32)
+    return tf.reduce_any((1 - shows) * tf.cumsum(shows) * tf.cumsum(shows, reverse=True) > 0)
 
 
 def _votes(networks: Sequence[Logits], slices: tf.Tensor, recipe: Recipe) -> tf.Tensor:

@@ -108,6 +108,15 @@ def test_bad_arrays_are_refused(segmenter):
         segmenter.segment(PHANTOM.image, (6, 0, 1))
 
 
+@pytest.mark.parametrize("gap_is_blank", [True, False])
+def test_a_small_apex_is_believed_only_beyond_a_blank_slice(gap_is_blank):
+    image = np.zeros((8, 96, 96))
+    image[0, 44:52, 44:52] = image[2:, 24:72, 24:72] = 1
+    image[1, 0, 0] = 0 if gap_is_blank else 0.1
+    found = outline(image, slice_smoothing_mm=0)
+    assert found[2:].any(axis=(1, 2)).all() and found[0].any() == gap_is_blank
+
+
 @pytest.mark.parametrize("blank", [[4], [2, 3]])
 def test_a_blank_slice_loses_no_other(blank, segmenter):
     image = PHANTOM.image.copy()
