@@ -1,7 +1,8 @@
 """The whole method as one SavedModel in stock ops: raw voxels in, cleaned labels out."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 
 import tensorflow as tf
@@ -17,6 +18,8 @@ from lgeseg.schemas.recipe import Recipe
 
 RECORDS_SIGNATURE = "segment_records"
 _WRONG_SIZE = f"image has the wrong size: {limits.SIZE_RULE}"
+# AutoGraph would rewrite every function that these call, for seconds, and none needs it.
+_traced = partial(tf.function, autograph=False)
 
 # From an image and its spacing to the prepared image.
 type Prepare = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -54,9 +57,9 @@ def export(
         tf.TensorSpec([None, None, None], tf.float32, "image"),
         tf.TensorSpec([3], tf.float32, "spacing"),
     ]
-    by_ensemble = tf.function(partial(run, networks), input_signature=volume)
+    by_ensemble = _traced(partial(run, networks), input_signature=volume)
 
-    @tf.function(input_signature=volume)
+    @_traced(input_signature=volume)
     def serve(image: tf.Tensor, spacing: tf.Tensor) -> dict[str, tf.Tensor]:
         labels, confidence, scar_confidence = by_ensemble(image, spacing)
         outputs = {
@@ -65,7 +68,7 @@ def export(
             "mask_values": tf.constant(card.mask_values.table, tf.int64),
         }
         for finding in card.findings:
-            inside = tf.reduce_any([labels == inner.value for inner in finding.contents], axis=0)
+            inside = reduce(or_, (labels == inner.value for inner in finding.contents))
             outputs[finding.name.lower()] = tf.cast(inside, tf.uint8)
         return outputs | ({"scar_confidence": scar_confidence} if card.findings else {})
 
@@ -82,7 +85,7 @@ def export(
             lambda: by_ensemble(image, spacing).labels,
         )
 
-    @tf.function(
+    @_traced(
         input_signature=[
             tf.TensorSpec([None, 1], tf.string, features.IMAGE),
             tf.TensorSpec([None, 3], tf.float32, features.SPACING),
@@ -93,18 +96,23 @@ def export(
         images: tf.Tensor, spacings: tf.Tensor, folds: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         """For TFMA, which passes a batch of records' features and wants one value for each."""
-        # map_fn would keep its strings in a list, which has no kernels on a GPU.
-        answers = tf.zeros([0], tf.string)
-        for index in tf.range(tf.shape(images)[0]):
-            tf.autograph.experimental.set_loop_options(
-                parallel_iterations=1, shape_invariants=[(answers, tf.TensorShape([None]))]
-            )
+
+        def answer(index: tf.Tensor, before: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             image, spacing, fold = _parsed(images[index, 0]), spacings[index], folds[index, 0]
             labels = _limited_to(to_score(image, spacing, fold), (*STRUCTURES, *card.findings))
-            answers = tf.concat([answers, [tf.io.serialize_tensor(labels)]], axis=0)
+            return index + 1, tf.concat([before, [tf.io.serialize_tensor(labels)]], axis=0)
+
+        # map_fn would keep its strings in a list, which has no kernels on a GPU.
+        _, answers = tf.while_loop(
+            lambda index, _: index < tf.shape(images)[0],
+            answer,
+            (0, tf.zeros([0], tf.string)),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])),
+            parallel_iterations=1,
+        )
         return {"labels": answers}
 
-    @tf.function(input_signature=[tf.TensorSpec([1], tf.int32, "unused")])
+    @_traced(input_signature=[tf.TensorSpec([1], tf.int32, "unused")])
     def model_card(_: tf.Tensor) -> dict[str, tf.Tensor]:
         """Servers do not hand out a model's files."""
         return {"card": tf.constant(card.model_dump_json())}
@@ -121,8 +129,8 @@ def export(
 def _limited_to(labels: tf.Tensor, kept: Collection[Label]) -> tf.Tensor:
     for label in reversed(Label):
         if label not in kept:
-            outer = tf.constant(int(label.within or 0), tf.uint8)
-            labels = tf.where(labels == label.value, outer, labels)
+            # On bytes, this takes a fifth of the time of tf.where.
+            labels -= tf.cast(labels == label.value, tf.uint8) * (label - (label.within or 0))
     return labels
 
 

@@ -11,13 +11,13 @@ def with_findings(structures: tf.Tensor, votes: tf.Tensor) -> tuple[tf.Tensor, t
 
     Args:
         structures: int32 `[slices, rows, columns]`.
-        votes: the same with a last axis of background and labels, as `probabilities` has it.
+        votes: the same with a first axis of background and labels, as `probabilities` has it.
     """
     labels, confidence = structures, tf.constant(0.0)
     wall_voxels = _count(structures == Label.Myo.value)
-    for finding in FINDINGS[: votes.shape[-1] - CLASSES]:
+    for finding in FINDINGS[: votes.shape[0] - CLASSES]:
         outer = finding.lineage[1].value
-        given_outer = tf.math.divide_no_nan(votes[..., finding.value], votes[..., outer])
+        given_outer = tf.math.divide_no_nan(votes[finding.value], votes[outer])
         given_outer *= tf.cast(labels == outer, tf.float32)
         inside = given_outer > 0.5
         # Specks alone are noise, and would give a normal heart a diagnosis.

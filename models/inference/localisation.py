@@ -33,13 +33,13 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
     scouts = tf.gather(image, tf.unique(tf.cast(depths, tf.int32)).y)
 
     def look(window: Window) -> tf.Tensor:
-        return probabilities(network, cut(scouts, window), recipe)[..., :CLASSES]
+        return probabilities(network, cut(scouts, window), recipe)[:CLASSES]
 
     def look_at_one(window: Window) -> tf.Tensor:
         """Probabilities within the largest thing in the window, and zeros around it."""
         seen = look(window)
-        largest = largest_component(seen[..., 0] < 0.5)
-        return seen * tf.cast(largest, tf.float32)[..., None]
+        largest = largest_component(seen[0] < 0.5)
+        return seen * tf.cast(largest, tf.float32)
 
     size = tf.shape(image)[1:]
     whole = window_around(tf.cast(size - 1, tf.float32) / 2, size)
@@ -71,7 +71,7 @@ def find_heart(network: Logits, image: tf.Tensor, recipe: Recipe) -> Window:
 
 def _evidence(seen: tf.Tensor) -> tf.Tensor:
     """Myocardium that the network is sure of. Look-alikes have little."""
-    return tf.square(tf.square(seen[..., Label.Myo.value]))
+    return tf.square(tf.square(seen[..., Label.Myo.value, :, :, :]))
 
 
 def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tuple[tf.Tensor, tf.Tensor]:
@@ -98,7 +98,7 @@ def _likeliest_places(evidence: tf.Tensor, recipe: Recipe) -> tuple[tf.Tensor, t
 
 def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Tensor]:
     """A window with a margin around the heart in `seen`, and whether `window` may have cut it."""
-    heart = tf.cast(tf.where(tf.reduce_any(seen > 0, axis=[0, 3])), tf.float32)
+    heart = tf.cast(tf.where(tf.reduce_max(seen, axis=[0, 1]) > 0), tf.float32)
     extent = tf.cast(window.extent, tf.float32)
     heart = tf.cond(tf.size(heart) > 0, lambda: heart, lambda: extent[None] / 2)
     margin_px = _MARGIN_MM / recipe.preprocessing.pixel_mm
@@ -106,7 +106,7 @@ def _fit(seen: tf.Tensor, window: Window, recipe: Recipe) -> tuple[Window, tf.Te
 
     angle = window.angle
     if recipe.augmentation.upright:
-        angle += facing(seen[..., 1:])[0]
+        angle += facing(tf.transpose(seen[1:], [1, 2, 3, 0]))[0]
     turned = window.to_image(heart) @ rotation(angle)
     low, high = tf.reduce_min(turned, axis=0), tf.reduce_max(turned, axis=0)
     fitted = window_around(

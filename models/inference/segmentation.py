@@ -31,7 +31,7 @@ def segment(
     votes = _votes(networks, cut(image, window), recipe)
     smoothed = _smooth_across_slices(votes, slice_mm, recipe.inference.slice_smoothing_mm)
     in_box, padding = _votes_on_grid(smoothed, window, tf.shape(image)[1:], size)
-    labels = tf.argmax(in_box[..., :CLASSES], -1, output_type=tf.int32)
+    labels = tf.argmax(in_box[:CLASSES], 0, output_type=tf.int32)
     labels = keep_largest(labels, CLASSES, _has_blank_slice(image))
     labels, scar_confidence = with_findings(labels, in_box)
     labels = tf.pad(tf.cast(labels, tf.uint8), padding)
@@ -47,7 +47,7 @@ def _has_blank_slice(image: tf.Tensor) -> tf.Tensor:
 def _votes(networks: Sequence[Logits], slices: tf.Tensor, recipe: Recipe) -> tf.Tensor:
     """The mean of the networks' probabilities."""
     # A mirror between left and right keeps the way that the heart faces.
-    flips = ([], [2]) if recipe.inference.mirror else ([],)
+    flips = ([], [-1]) if recipe.inference.mirror else ([],)
     seen = [
         tf.reverse(probabilities(network, tf.reverse(slices, flip), recipe), flip)
         for network in networks
@@ -58,10 +58,10 @@ def _votes(networks: Sequence[Logits], slices: tf.Tensor, recipe: Recipe) -> tf.
 
 def _confidence(votes: tf.Tensor) -> tf.Tensor:
     """The Dice of Myo and LV that the probabilities themselves lead one to expect."""
-    wall_and_cavity = votes[..., Label.Myo.value : Label.LV.value + 1]
+    wall_and_cavity = votes[Label.Myo.value : Label.LV.value + 1]
     chosen = tf.cast(wall_and_cavity > 0.5, tf.float32)
     both, total = (
-        tf.reduce_sum(t, [0, 1, 2]) for t in (chosen * wall_and_cavity, chosen + wall_and_cavity)
+        tf.reduce_sum(t, [1, 2, 3]) for t in (chosen * wall_and_cavity, chosen + wall_and_cavity)
     )
     return tf.reduce_mean(tf.math.divide_no_nan(2 * both, total))
 
@@ -70,9 +70,10 @@ def _smooth_across_slices(votes: tf.Tensor, slice_mm: tf.Tensor, sigma_mm: float
     """A Gaussian in millimetres: near slices support each other, distant ones stand alone."""
     if not sigma_mm:
         return votes
-    depth_mm = tf.cast(tf.range(tf.shape(votes)[0]), tf.float32) * slice_mm
+    depth_mm = tf.cast(tf.range(tf.shape(votes)[1]), tf.float32) * slice_mm
     weights = tf.exp(-0.5 * tf.square((depth_mm[:, None] - depth_mm) / sigma_mm))
-    return tf.tensordot(weights, votes, axes=[[1], [0]])
+    flat = tf.reshape(votes, [votes.shape[0], tf.size(depth_mm), -1])
+    return tf.ensure_shape(tf.reshape(weights @ flat, tf.shape(votes)), votes.shape)
 
 
 def _votes_on_grid(
@@ -82,7 +83,7 @@ def _votes_on_grid(
     # A scan's pixel `p` lies at `p * step + origin` in the prepared image.
     step = tf.cast(working_size, tf.float32) / tf.cast(size, tf.float32)
     origin = (step - 1) / 2
-    marked = tf.reduce_any(votes[..., 0] < tf.reduce_sum(votes[..., :CLASSES], -1) * 0.75, axis=0)
+    marked = tf.reduce_any(votes[0] < tf.reduce_sum(votes[:CLASSES], 0) * 0.75, axis=0)
     heart = window.to_image(tf.cast(tf.where(marked), tf.float32))
     heart = tf.concat([heart, window.centre[None]], axis=0)
     low = tf.cast((tf.reduce_min(heart, axis=0) - 1 - origin) / step, tf.int32)
@@ -92,5 +93,7 @@ def _votes_on_grid(
 
     back = rotation(-window.angle) * window.zoom
     offset = tf.linalg.matvec(back, tf.cast(first, tf.float32) * step + origin - window.corner)
-    resampled = warp(votes, back * step, offset, last - first, outside=0.0)
+    resampled = tf.stack(
+        [warp(one, back * step, offset, last - first, outside=0.0) for one in tf.unstack(votes)]
+    )
     return resampled, tf.pad(tf.stack([first, size - last], axis=1), [[1, 0], [0, 0]])

@@ -50,21 +50,21 @@ def window_around(centre: tf.Tensor, least_extent: tf.Tensor, angle: tf.Tensor =
 def cut(image: tf.Tensor, window: Window) -> tf.Tensor:
     """Past the image's edge the window is black, as training patches are."""
     black = tf.reduce_min(image)
-    return warp(image[..., None], window.axes, window.corner, window.extent, black)[..., 0]
+    return warp(image, window.axes, window.corner, window.extent, black)
 
 
 def warp(
     slices: tf.Tensor, matrix: tf.Tensor, offset: tf.Tensor, size: tf.Tensor, outside: tf.Tensor
 ) -> tf.Tensor:
-    """Reads `[slices, rows, columns, channels]` bilinearly at `matrix @ position + offset`."""
+    """Reads `[slices, rows, columns]` bilinearly at `matrix @ position + offset`."""
     columns_first = tf.concat([matrix[::-1, ::-1], offset[::-1, None]], axis=1)
     return tf.raw_ops.ImageProjectiveTransformV3(
-        images=slices,
+        images=slices[..., None],
         transforms=tf.pad(tf.reshape(columns_first, [1, 6]), [[0, 0], [0, 2]]),
         output_shape=size,
         fill_value=outside,
         interpolation="BILINEAR",
-    )
+    )[..., 0]
 
 
 def standardise(slices: tf.Tensor) -> tf.Tensor:
@@ -74,11 +74,11 @@ def standardise(slices: tf.Tensor) -> tf.Tensor:
 
 
 def probabilities(network: Logits, slices: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    """`[slices, rows, columns, background and labels]`. A label's includes all that is in it."""
+    """`[background and labels, slices, rows, columns]`. A label's includes all that is in it."""
     if recipe.network.standardise_input:
         slices = standardise(slices)
     structures, findings = activations(network(slices[..., None]))
     found = tf.unstack(structures)
     for finding, given_outer in zip(FINDINGS, findings, strict=False):
         found.append(found[finding.lineage[1]] * given_outer)
-    return tf.stack(found, axis=-1)
+    return tf.stack(found)

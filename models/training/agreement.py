@@ -16,7 +16,7 @@ from lgeseg.schemas.recipe import Recipe
 _LEAST_DICE = 0.5
 
 
-@tf.function(reduce_retracing=True)
+@tf.function(reduce_retracing=True, autograph=False)
 def compare(network: Logits, volume: Prepared, recipe: Recipe) -> tuple[tf.Tensor, tf.Tensor]:
     """The network's own shares, 0 or 1, and their mean Dice over the labelled structures."""
     size = tf.shape(volume.image)[1:]

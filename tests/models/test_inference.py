@@ -141,7 +141,9 @@ def test_specks_are_no_finding(scar_px, mvo_px, expected):
     votes[..., 1] = 1
     votes[:, :scar_px, :scar_px, 4] = votes[:, 15::2, ::2, 4][0] = 0.9
     votes[:, :mvo_px, :mvo_px, 5] = 0.8
-    labels, _ = with_findings(tf.ones((2, 20, 20), tf.int32), tf.constant(votes))
+    labels, _ = with_findings(
+        tf.ones((2, 20, 20), tf.int32), tf.constant(np.moveaxis(votes, -1, 0))
+    )
     assert labels.numpy().max() == expected
 
 
