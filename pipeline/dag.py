@@ -1,8 +1,18 @@
 """The pipeline, from NIfTI files to a pushed model. Every runner runs this one."""
 
+# `tfx.v1` has these too, but spends seconds on importing Google Cloud's clients.
 from ml_metadata.proto.metadata_store_pb2 import ConnectionConfig
-from tfx import v1 as tfx
-from tfx.types.channel import union
+from tfx.components import Evaluator, ExampleValidator, StatisticsGen, Trainer, Transform
+from tfx.dsl.components.common.resolver import Resolver
+from tfx.dsl.input_resolution.strategies.latest_blessed_model_strategy import (
+    LatestBlessedModelStrategy,
+)
+from tfx.orchestration.pipeline import Pipeline
+from tfx.proto.pusher_pb2 import PushDestination
+from tfx.proto.trainer_pb2 import EvalArgs, TrainArgs
+from tfx.proto.transform_pb2 import SplitsConfig
+from tfx.types.channel import Channel, union
+from tfx.types.standard_artifacts import Model, ModelBlessing
 
 from lgeseg.cohorts.plan import Plan
 from lgeseg.components import trainer, transform
@@ -39,7 +49,7 @@ _DASK_ARGS = ("--runner=apache_beam.runners.dask.dask_runner.DaskRunner", "--das
 
 def build_pipeline(
     plan: Plan, config: Config, run: RunFolder, connection: ConnectionConfig
-) -> tfx.dsl.Pipeline:
+) -> Pipeline:
     planned = plan.model_dump_json(include={"entries", "start", "scoring_folds"})
     scored, rehearsed = plan.scored_split.value, [SOURCE] if Split.SOURCE in plan.splits else []
     ingest = NiftiExampleGen(
@@ -53,16 +63,16 @@ def build_pipeline(
     examples = ingest.outputs["examples"]
     record_schema = RecordSchema(text=schema_text())
     schema = record_schema.outputs["schema"]
-    statistics = tfx.components.StatisticsGen(examples=examples, schema=schema)
-    validator = tfx.components.ExampleValidator(statistics.outputs["statistics"], schema)
+    statistics = StatisticsGen(examples=examples, schema=schema)
+    validator = ExampleValidator(statistics.outputs["statistics"], schema)
     gate = AnomalyGate(anomalies=validator.outputs["anomalies"])
 
     # The test split is not transformed, so no Trainer can reach it.
-    prepare = tfx.components.Transform(
+    prepare = Transform(
         examples=examples,
         schema=schema,
         preprocessing_fn=f"{transform.__name__}.preprocessing_fn",
-        splits_config=tfx.proto.SplitsConfig(analyze=[ADAPT], transform=[*rehearsed, ADAPT]),
+        splits_config=SplitsConfig(analyze=[ADAPT], transform=[*rehearsed, ADAPT]),
         custom_config={
             "preprocessing": config.recipe.preprocessing.model_dump(),
             "code": code_digest("models/clahe", "models/preprocessing", "components/transform"),
@@ -110,20 +120,20 @@ def build_pipeline(
         )
     model = adapted[-1].outputs["model"]
 
-    latest_blessed = tfx.dsl.Resolver(
-        strategy_class=tfx.dsl.experimental.LatestBlessedModelStrategy,
-        model=tfx.dsl.Channel(type=tfx.types.standard_artifacts.Model),
-        model_blessing=tfx.dsl.Channel(type=tfx.types.standard_artifacts.ModelBlessing),
+    latest_blessed = Resolver(
+        strategy_class=LatestBlessedModelStrategy,
+        model=Channel(type=Model),
+        model_blessing=Channel(type=ModelBlessing),
     ).with_id("LatestBlessedModel")
     latest_blessed.add_upstream_node(adapted[-1])
-    evaluator = tfx.components.Evaluator(
+    evaluator = Evaluator(
         examples=examples,
         example_splits=[scored],
         model=model,
         baseline_model=latest_blessed.outputs["model"],
         eval_config=eval_config(),
     )
-    start_evaluator = tfx.components.Evaluator(
+    start_evaluator = Evaluator(
         examples=examples,
         example_splits=[scored],
         model=start.outputs["model"],
@@ -150,7 +160,7 @@ def build_pipeline(
     pusher = Pusher(
         model=packager.outputs["packaged"],
         model_blessing=blessing,
-        push_destination=tfx.proto.PushDestination(filesystem={"base_directory": str(run.serving)}),
+        push_destination=PushDestination(filesystem={"base_directory": str(run.serving)}),
     )
     trainers = folds if plan.start else [start, *folds]
     report = RunReport(
@@ -163,7 +173,7 @@ def build_pipeline(
     )
     report.add_upstream_node(pusher)
 
-    return tfx.dsl.Pipeline(
+    return Pipeline(
         # Run folders that share a MySQL database must not share a baseline.
         pipeline_name=f"{MODEL_NAME}-{digest(str(run.root))}"
         if connection.HasField("mysql")
@@ -181,17 +191,17 @@ def build_pipeline(
 
 
 def _trainer(
-    prepare: tfx.components.Transform,
+    prepare: Transform,
     settings: trainer.TrainerSettings,
     splits: list[str],
-    base_model: tfx.dsl.Channel | None,
-) -> tfx.components.Trainer:
-    return tfx.components.Trainer(
+    base_model: Channel | None,
+) -> Trainer:
+    return Trainer(
         examples=prepare.outputs["transformed_examples"],
         transform_graph=prepare.outputs["transform_graph"],
         base_model=base_model,
         run_fn=f"{trainer.__name__}.run_fn",
-        train_args=tfx.proto.TrainArgs(splits=splits),
-        eval_args=tfx.proto.EvalArgs(splits=splits[:1]),
+        train_args=TrainArgs(splits=splits),
+        eval_args=EvalArgs(splits=splits[:1]),
         custom_config=settings.as_config(),
     )

@@ -2,13 +2,14 @@
 
 import copy
 
-from tfx import v1 as tfx
 from tfx.dsl.compiler import compiler, constants
+from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+from tfx.orchestration.pipeline import Pipeline
 from tfx.orchestration.portable import runtime_parameter_utils
 from tfx.proto.orchestration import pipeline_pb2
 
 
-def compile_run(pipeline: tfx.dsl.Pipeline, run_id: str) -> pipeline_pb2.Pipeline:
+def compile_run(pipeline: Pipeline, run_id: str) -> pipeline_pb2.Pipeline:
     """Nodes find each other's outputs in ML Metadata by the run's id, even across processes."""
     compiled = compiler.Compiler().compile(pipeline)
     values = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
@@ -26,4 +27,4 @@ def run_node(compiled: pipeline_pb2.Pipeline, node_id: str) -> None:
     for node in only.nodes:
         if node.pipeline_node.node_info.id != node_id:
             node.pipeline_node.execution_options.skip.SetInParent()
-    tfx.orchestration.LocalDagRunner().run_with_ir(only)
+    LocalDagRunner().run_with_ir(only)

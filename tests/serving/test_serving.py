@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -113,6 +114,14 @@ def test_forty_large_slices_come_back_as_they_do_locally(address, segmenter):
     assert local.labels.nbytes > 4 * 2**20 and local.scar.any() and local.mvo is not None
     np.testing.assert_array_equal(predict(address, image, spacing)[1], local.labels)
     np.testing.assert_equal(vars(Segmenter(server=address).segment(image, spacing)), vars(local))
+
+
+def test_a_client_imports_no_tensorflow(address, cohort, tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('imported')")
+    scan = next(cohort.rglob("*_LGE.nii.gz"))
+    predict = ["-m", "lgeseg", "predict", scan, "--server", address, "--out", "results"]
+    subprocess.run([sys.executable, *predict], cwd=tmp_path, check=True)
+    assert list(tmp_path.glob("results/*_seg.nii.gz"))
 
 
 def test_a_server_gives_its_models_card(address, segmenter):

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lgeseg.api.arguments import AnyPath, Given, paths_or_images, scar_choice
 from lgeseg.imaging.inputs import Search, find_scans
@@ -16,9 +15,7 @@ from lgeseg.results.scan import Scan, tell_namesakes_apart
 from lgeseg.results.store import Store
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.progress import OnProgress, Progress
-
-if TYPE_CHECKING:
-    from lgeseg.serving.segmenter import Segmenter
+from lgeseg.serving.segmenter import Segmenter
 
 LOADING = "Loading the model"
 SEGMENTING = "Segmenting"
@@ -30,7 +27,7 @@ def predict(
     scans: Given | Iterable[Given],
     out: AnyPath,
     *,
-    model: "AnyPath | Segmenter | None" = None,
+    model: AnyPath | Segmenter | None = None,
     server: str | None = None,
     version: int | None = None,
     tls: bool | AnyPath = False,
@@ -71,8 +68,6 @@ def predict(
     tell_namesakes_apart(found)
 
     report(Progress(LOADING))
-    from lgeseg.serving.segmenter import Segmenter  # TensorFlow is slow to import
-
     if not isinstance(model, Segmenter):
         model = Segmenter(model, server=server, version=version, tls=tls, timeout_s=timeout_s)
     elif server:
@@ -97,7 +92,7 @@ class _Run:
     def __init__(
         self,
         store: Store,
-        segmenter: "Segmenter",
+        segmenter: Segmenter,
         choice: ScarChoice,
         batch: Batch,
         searched: list[Path],

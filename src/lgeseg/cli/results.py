@@ -62,7 +62,7 @@ def predict(
             series=series,
             phase=phase,
             overwrite=overwrite,
-            on_progress=_predicting(screen),
+            on_progress=_predicting(screen, is_local=server is None),
         )
         for study in batch.without_lge:
             screen.print(study)
@@ -165,9 +165,9 @@ def evaluate(
         tables.print_comparison(terminal.console(), found)
 
 
-def _predicting(screen: "Console") -> OnProgress:
+def _predicting(screen: "Console", is_local: bool) -> OnProgress:
     from lgeseg.api.prediction import LOADING, SEGMENTING
-    from lgeseg.cli.loading import uncollected
+    from lgeseg.environment.loading import uncollected, without_keras
 
     stage, shown = "", time.monotonic()
 
@@ -177,8 +177,8 @@ def _predicting(screen: "Console") -> OnProgress:
         if stage == SEGMENTING:
             _line_for_a_result(screen, progress)
         elif stage == LOADING:
-            with uncollected():
-                import_module("lgeseg.serving.segmenter")
+            with uncollected(), without_keras():
+                import_module(f"lgeseg.serving.{'local_model' if is_local else 'client'}")
         elif time.monotonic() - shown > _SEARCH_LINE_EVERY_S:
             screen.print(f"Looking for scans: {progress.note}")
             shown = time.monotonic()

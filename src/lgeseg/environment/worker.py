@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import validate_call
 from pydantic_core import to_json
 
+from lgeseg.environment.loading import uncollected
 from lgeseg.schemas.errors import LgesegError
 from lgeseg.schemas.progress import LOGGER
 
@@ -38,7 +39,9 @@ def main(function: str, pipe: str, code: str) -> None:
     try:
         arguments = json.loads(sys.stdin.buffer.readline())
         threading.Thread(target=_die_with_parent, args=[code], daemon=True).start()
-        send(result=validate_call(pkgutil.resolve_name(function))(**arguments))
+        with uncollected():
+            job = pkgutil.resolve_name(function)
+        send(result=validate_call(job)(**arguments))
     except LgesegError as error:
         send(error=type(error).__name__, message=str(error))
     except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """An exported model behind TensorFlow Serving's gRPC API."""
 
 import random
-from collections.abc import Callable
 from itertools import chain, repeat
 from pathlib import Path
 from time import monotonic, sleep
@@ -9,14 +8,12 @@ from typing import Any
 
 import grpc
 import numpy as np
-import tensorflow as tf
-from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
 from lgeseg.schemas.errors import InputError, LgesegError
 from lgeseg.schemas.labels import MSCMRSEG
 from lgeseg.schemas.limits import MAX_MESSAGE_BYTES
 from lgeseg.schemas.model_card import CARD_SIGNATURE, MODEL_NAME, SIGNATURE, ModelCard
-from lgeseg.serving.local_model import Tensors
+from lgeseg.serving.messages import MESSAGES, Tensors, fill, to_array
 
 _PAUSES_S = (0.25, 0.5, 1, 2, 4)
 # A try with less time than this would only hide the last refusal behind a timeout.
@@ -41,19 +38,18 @@ class RemoteModel:
             channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(authority), options)
         else:
             channel = grpc.insecure_channel(address, options)
-        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
+        self._channel = channel
         self._address, self._version, self._timeout_s = address, version, timeout_s
 
     @property
     def card(self) -> ModelCard:
         """Of the version that answers now."""
-        asking = get_model_metadata_pb2.GetModelMetadataRequest(
+        asking = MESSAGES["GetModelMetadataRequest"](
             model_spec=self._spec(), metadata_field=["signature_def"]
         )
-        metadata = self._call(self._stub.GetModelMetadata, asking)
-        signatures = get_model_metadata_pb2.SignatureDefMap()
-        metadata.metadata["signature_def"].Unpack(signatures)
-        if CARD_SIGNATURE in signatures.signature_def:
+        metadata = self._call("GetModelMetadata", asking)
+        signatures = (one for field in metadata.metadata for one in field.value.value.signature_def)
+        if any(signature.key == CARD_SIGNATURE for signature in signatures):
             reply = self.run({"unused": np.zeros(1, np.int32)}, CARD_SIGNATURE)
             return ModelCard.parse(reply["card"].item(), f"The server at {self._address}")
         # A model of format 1 does not serve its card.
@@ -65,17 +61,19 @@ class RemoteModel:
         return {"name": MODEL_NAME} | chosen
 
     def run(self, inputs: Tensors, signature: str = SIGNATURE) -> Tensors:
-        request = predict_pb2.PredictRequest(
+        request = MESSAGES["PredictRequest"](
             model_spec=self._spec() | {"signature_name": signature}
         )
         for name, value in inputs.items():
-            request.inputs[name].CopyFrom(tf.make_tensor_proto(value))
-        return {
-            name: tf.make_ndarray(value)
-            for name, value in self._call(self._stub.Predict, request).outputs.items()
-        }
+            fill(request.inputs.add(key=name).value, value)
+        return {one.key: to_array(one.value) for one in self._call("Predict", request).outputs}
 
-    def _call(self, method: Callable[..., Any], request: object) -> Any:
+    def _call(self, name: str, request: Any) -> Any:
+        method = self._channel.unary_unary(
+            f"/tensorflow.serving.PredictionService/{name}",
+            type(request).SerializeToString,
+            MESSAGES[f"{name}Response"].FromString,
+        )
         # gRPC's own retries give up on messages as large as a scan. One deadline covers all tries.
         deadline = monotonic() + self._timeout_s
         pauses_s = chain(_PAUSES_S, repeat(_PAUSES_S[-1]))

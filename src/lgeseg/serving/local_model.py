@@ -1,17 +1,14 @@
 """An exported model, run in this process."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.model_card import SIGNATURE, ModelCard
-
-type Tensors = Mapping[str, NDArray[Any]]
+from lgeseg.serving.messages import Tensors
 
 # The session loader is deprecated in Python, but it is the one that TensorFlow Serving uses.
 tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +25,10 @@ from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.labels import FINDINGS, Labels, MaskValues, Region
 from lgeseg.schemas.limits import grid_problem
 from lgeseg.schemas.model_card import ModelCard
-from lgeseg.serving.client import RemoteModel
-from lgeseg.serving.local_model import LocalModel
+
+if TYPE_CHECKING:
+    from lgeseg.serving.client import RemoteModel
+    from lgeseg.serving.local_model import LocalModel
 
 AnyPath = str | PathLike[str]
 
@@ -77,8 +79,11 @@ class Segmenter:
         timeout_s: float = 120.0,
     ) -> None:
         self._model: LocalModel | RemoteModel
+        # A client has no need of TensorFlow, which is slow to import.
         if server is not None and model is None:
-            self._model = RemoteModel(
+            from lgeseg.serving import client
+
+            self._model = client.RemoteModel(
                 server, version, tls if isinstance(tls, bool) else Path(tls), timeout_s
             )
         elif server is not None:
@@ -86,7 +91,9 @@ class Segmenter:
         elif version is not None or tls:
             raise InputError("A version and TLS are for a server. For a model, name its folder.")
         else:
-            self._model = LocalModel(find_model(None if model is None else Path(model)))
+            from lgeseg.serving import local_model
+
+            self._model = local_model.LocalModel(find_model(None if model is None else Path(model)))
 
     @property
     def card(self) -> ModelCard:

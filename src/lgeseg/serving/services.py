@@ -18,7 +18,7 @@ from tensorflow_serving.apis import (
 
 from lgeseg.schemas.limits import MAX_VOXELS, SIZE_RULE
 from lgeseg.schemas.model_card import MODEL_NAME, SIGNATURE
-from lgeseg.serving.local_model import Tensors
+from lgeseg.serving.messages import Tensors
 from lgeseg.serving.versions import Served, Versions
 
 _SIGNATURES_FIELD = "signature_def"
