@@ -43,7 +43,7 @@ lint: .venv/dev-installed
 image: .venv/dev-installed
 	.ci/image $(BIN)/pytest tests/kubeflow/test_image.py $(PYTEST)
 
-bench: setup $(PEERS)/installed
+bench: setup .venv/dev-installed $(PEERS)/installed
 	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(BENCH)
 
 setup: .venv/installed

@@ -2,31 +2,60 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from lgeseg.schemas.recipe import Recipe
 
-from benchmarks.inputs import LGESEG, Inputs, served
+from benchmarks.inputs import LGESEG, Inputs, erase_first_slice, served
 from benchmarks.timing import Timing, in_turns, inside, whole
 
 PYTHON = sys.executable
+# For oneDNN, and for PyTorch's other kernels.
+_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 # What, our timing, and the peer's name and timing if there is one.
 Row = tuple[str, Timing] | tuple[str, Timing, str, Timing]
 
 
 def inference(inputs: Inputs, peers: Path) -> Iterator[Row]:
     scan, mask = inputs.resized(15, 512)
-    ours = inside(PYTHON, "ours", "segment", scan, inputs.model)
-    theirs = inside(peers, "peers", "nnunet", scan, mask)
-    yield "Segment 15 x 512², warm", ours, "nnU-Net 2d", theirs
-    fresh = inside(PYTHON, "ours", "new_shapes", scan, inputs.model)
-    yield "The same, a new shape each time", fresh, "one shape", ours
     with served(inputs.model) as (address, _):
-        remote = inside(PYTHON, "ours", "segment", scan, address, "server")
+        ours, theirs, fresh, remote = in_turns(
+            partial(inside, PYTHON, "ours", "segment", scan, inputs.model),
+            partial(inside, peers, "peers", "nnunet", scan, mask),
+            partial(inside, PYTHON, "ours", "new_shapes", scan, inputs.model),
+            partial(inside, PYTHON, "ours", "segment", scan, address, "server"),
+        )
+    yield "Segment 15 x 512², warm", ours, "nnU-Net 2d", theirs
+    yield "The same, a new shape each time", fresh, "one shape", ours
     yield "The same through gRPC", remote, "in process", ours
+
+
+def folders(inputs: Inputs, _: Path) -> Iterator[Row]:
+    """For each scan: from file to files, with its measures, its report and the index."""
+    scans, export = inputs.folder_of(20), inputs.export_of(20)
+    with served(inputs.model) as (address, _):
+        warm, nifti, dicom, remote = in_turns(
+            partial(inside, PYTHON, "ours", "segment_each", scans, inputs.model),
+            partial(inside, PYTHON, "ours", "predict", scans, inputs.model),
+            partial(inside, PYTHON, "ours", "predict", export, inputs.model),
+            partial(inside, PYTHON, "ours", "predict", scans, address, "server"),
+        )
+    for what, ours in (("NIfTI", nifti), ("DICOM", dicom), ("NIfTI, through gRPC", remote)):
+        yield f"`lgeseg.predict`, for each scan: {what}", ours, "the warm call", warm
+    yield "`scans`, 20 studies", whole(LGESEG, "scans", export, runs=3)
+
+    out = inputs.folder / "cohort"
+    predict = (LGESEG, "predict", inputs.folder_of(200), "--model", inputs.model, "--out", out)
+    yield "`predict`, 200 scans", whole(*predict, runs=1)
+    yield "The same again, with nothing to do", whole(*predict, runs=3)
+    for mask in sorted(out.glob("*_seg.nii.gz"))[:5]:
+        erase_first_slice(mask)
+    yield "`measure`, 5 of the 200 corrected", whole(LGESEG, "measure", out, runs=1)
 
 
 def growth(inputs: Inputs, _: Path) -> Iterator[Row]:
@@ -39,16 +68,15 @@ def growth(inputs: Inputs, _: Path) -> Iterator[Row]:
 def commands(inputs: Inputs, _: Path) -> Iterator[Row]:
     scan, mask = inputs.resized(15, 512)
     out, manifest = inputs.folder / "predicted", inputs.folder / "one.csv"
-    predict = (LGESEG, "predict", "--model", inputs.model, "--out", out)
-    bare = whole(PYTHON, "-c", "import tensorflow")
-    yield (
-        "`predict`, one scan, cold",
-        whole(*predict, "--overwrite", scan),
-        "`import tensorflow`",
-        bare,
-    )
-    many = whole(*predict, inputs.folder_of(200), runs=1)
-    yield "`predict`, 200 scans, for each", Timing(many.seconds / 200, many.peak_mb)
+    predict = partial(whole, LGESEG, "predict", scan, "--out", out, "--overwrite", runs=1)
+    with served(inputs.model) as (address, _):
+        local, remote, bare = in_turns(
+            partial(predict, "--model", inputs.model),
+            partial(predict, "--server", address),
+            partial(whole, PYTHON, "-c", "import tensorflow", runs=1),
+        )
+    yield "`predict`, one scan, cold", local, "`import tensorflow`", bare
+    yield "The same with `--server`", remote, "`import tensorflow`", bare
     manifest.write_text(f"patient,sequence,image,mask\na,LGE,{scan.name},{mask.name}")
     yield "`--help`", whole(LGESEG, "--help")
     yield "`check`, one scan", whole(LGESEG, "check", manifest)
@@ -81,7 +109,8 @@ def training(inputs: Inputs, peers: Path) -> Iterator[Row]:
     for numbers in formats:
         cases[numbers] = (PYTHON, "steps", "ours", numbers)
         cases[f"PyTorch, {numbers}"] = (peers, "peers", "pytorch", *sizes, numbers)
-    timings = in_turns(cases)
+    timed = in_turns(*(partial(inside, *case) for case in cases.values()))
+    timings = dict(zip(cases, timed, strict=True))
     for numbers in formats:
         what, ours = f"A training step, {numbers}", timings[numbers]
         yield what, ours, "stock Keras, float32", timings["Keras"]
@@ -90,12 +119,15 @@ def training(inputs: Inputs, peers: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (inference, growth, commands, scoring, training)}
+    parts = {p.__name__: p for p in (inference, growth, folders, commands, scoring, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="the peers' Python")
     parser.add_argument("--model", type=Path, help="a run folder; else the ready model")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--avx2", action="store_true", help="as on a processor without AVX-512")
     options = parser.parse_args()
+    if options.avx2:
+        os.environ.update(_AVX2)
 
     print("| What | lgeseg | Beside | Its time | Its time / ours |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

@@ -42,6 +42,14 @@ def served(run: Path) -> Iterator[tuple[str, int]]:
             server.terminate()
 
 
+def erase_first_slice(mask: Path) -> None:
+    """Stands in for a person's correction."""
+    image = nib.load(mask)
+    voxels = np.asarray(image.dataobj).copy()
+    voxels[..., voxels.any(axis=(0, 1)).argmax()] = 0
+    nib.Nifti1Image(voxels, image.affine, image.header).to_filename(mask)
+
+
 @dataclass
 class Inputs:
     folder: Path
@@ -94,9 +102,24 @@ class Inputs:
         return paths
 
     def folder_of(self, count: int) -> Path:
-        """The test patients' scans as they are, over and over."""
+        """The test patients' scans, over and over."""
         folder = self.folder / f"{count}-scans"
         folder.mkdir()
         for number in range(count):
-            (folder / f"{number}.nii.gz").symlink_to(self.cases[number % len(self.cases)].image)
+            image = nib.load(self.cases[number % len(self.cases)].image)
+            voxels = np.asarray(image.dataobj).copy()
+            voxels[0, 0, 0] = number  # so that no two are one scan
+            nib.Nifti1Image(voxels, None, image.header).to_filename(folder / f"{number}.nii.gz")
+        return folder
+
+    def export_of(self, count: int) -> Path:
+        """The same scans as DICOM, a study each."""
+        from tests import exports  # it needs pytest, which nothing else here does
+
+        folder = self.folder / f"{count}-studies"
+        for number in range(count):
+            scan = self.cases[number % len(self.cases)].read()[0]
+            view = exports.Heart(scan.voxels - scan.voxels.min(), exports.LPS @ scan.affine)
+            images = exports.images(view, StudyInstanceUID=f"2.25.{number + 1}")
+            exports.write(folder / str(number), images)
         return folder

@@ -42,7 +42,7 @@ def nnunet(scan: str, mask: str) -> float:
         )
         image, properties = SimpleITKIO().read_images([scan])
         return warm_median(
-            lambda: predictor.predict_single_npy_array(image, dict(properties)), runs=2
+            lambda: predictor.predict_single_npy_array(image, dict(properties)), runs=1
         )
 
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,10 @@ def whole(*command: object, runs: int = 5) -> Timing:
     return _summary([run_once(command)[0] for _ in range(runs)])
 
 
-def in_turns(cases: Mapping[str, Sequence[Any]], rounds: int = 3) -> dict[str, Timing]:
-    """Each case holds `inside`'s arguments. Taking turns spreads a shared machine's slow spells."""
-    timings = [{name: inside(*case) for name, case in cases.items()} for _ in range(rounds)]
-    return {name: _summary([one[name] for one in timings]) for name in cases}
+def in_turns(*cases: Callable[[], Timing], rounds: int = 3) -> list[Timing]:
+    """Taking turns spreads a shared machine's slow spells over all the cases."""
+    timings = [[case() for case in cases] for _ in range(rounds)]
+    return [_summary(own) for own in zip(*timings, strict=True)]
 
 
 def _summary(timings: Sequence[Timing]) -> Timing:

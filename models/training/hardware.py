@@ -1,5 +1,6 @@
 """Chooses the devices and the number format that train fastest on this machine."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,9 @@ def precision() -> str:
         return "mixed_float16"
     # Elsewhere bfloat16 is emulated, which is slower than float32.
     flags = set(Path("/proc/cpuinfo").read_text().split())
-    return "mixed_bfloat16" if flags & {"amx_bf16", "avx512_bf16"} else "float32"
+    is_held_back = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() == "AVX2"
+    has_bfloat16 = flags & {"amx_bf16", "avx512_bf16"} and not is_held_back
+    return "mixed_bfloat16" if has_bfloat16 else "float32"
 
 
 def devices() -> list[str]:
