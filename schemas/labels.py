@@ -7,7 +7,9 @@ volume holds each voxel's innermost label, so ask `region` for a label and never
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
+from functools import reduce
+from operator import or_
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,13 +77,22 @@ CLASSES = len(STRUCTURES) + 1
 
 def region(labels: Labels, label: Label) -> Region:
     """The voxels of `label`, with all that lies within it."""
-    return np.asarray(np.logical_or.reduce([labels == own.value for own in label.contents]))
+    return np.asarray(reduce(or_, (labels == own.value for own in label.contents)))
 
 
 def limited_to(labels: Labels, kept: Collection[Label]) -> Labels:
     """Each other label gives way to the nearest kept one around it, or else to background."""
     nearest = (next((outer for outer in label.lineage if outer in kept), 0) for label in Label)
-    return np.array([0, *nearest], np.uint8)[labels]
+    return relabelled(labels, list(nearest))
+
+
+def relabelled(labels: Labels, values: list[int]) -> NDArray[Any]:
+    """Each label's value, in the smallest type that holds them. Background stays 0."""
+    table = np.array([0, *values], np.min_scalar_type(max(values)))
+    # The heart is a small part of a scan, and looking up every voxel takes several times as long.
+    result, marked = np.zeros(labels.shape, table.dtype), labels > 0
+    result[marked] = table[labels[marked]]
+    return result
 
 
 class MaskValues(BaseModel):

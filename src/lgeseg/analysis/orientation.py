@@ -50,7 +50,10 @@ def widening(labels: Labels) -> float:
 
     Both ventricles count: in a stack that reaches the valves, the left narrows at the base too.
     """
-    myo, lv, rv = (region(labels, s).sum(axis=(1, 2)) for s in (Label.Myo, Label.LV, Label.RV))
+    myo, lv, rv = (
+        np.array([np.count_nonzero(one) for one in region(labels, structure)])
+        for structure in (Label.Myo, Label.LV, Label.RV)
+    )
     whole = (myo > 0) & (lv > 0)
     half, total = int(whole.sum()) // 2, 0.0
     for areas in ((myo + lv)[whole], rv[whole]):

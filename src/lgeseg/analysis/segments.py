@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from lgeseg.analysis.orientation import Unplaceable, anatomical_axes, apex_comes_first
 from lgeseg.imaging.volume import Spacing, Volume
@@ -69,15 +69,20 @@ def _cast(labels: Labels, scar: Region, spacing_mm: Spacing) -> _Spokes:
     )
     radii_mm = np.arange(_STEP_MM / 2, reach_mm + pixel_mm.max(), _STEP_MM)
     directions = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)]) / pixel_mm[:, None]
-    points = centre[:, None, None] + directions[..., None] * radii_mm
+    rows, columns = (centre[:, None, None] + directions[..., None] * radii_mm).astype(np.float32)
 
     def along(region: Region) -> Field:
-        return np.asarray(ndimage.map_coordinates(region.astype(np.float32), points, order=1))
+        return np.asarray(cv2.remap(region.astype(np.float32), columns, rows, cv2.INTER_LINEAR))
 
     wall, scarred = along(myo) * _STEP_MM, along(scar) * _STEP_MM
-    near_wall = ndimage.distance_transform_edt(~myo, pixel_mm) <= max(_CONTACT_MM, *pixel_mm)
+    near_wall = cv2.dilate(myo.view(np.uint8), _disc(max(_CONTACT_MM, *pixel_mm), pixel_mm)) > 0
     meets_rv = along(near_wall & (labels == Label.RV)).max(axis=1) > 0.5
     return _Spokes(wall.sum(1), wall @ radii_mm, scarred.sum(1), scarred @ radii_mm, meets_rv)
+
+
+def _disc(radius_mm: float, pixel_mm: Field) -> NDArray[np.uint8]:
+    down, across = (np.arange(-(radius_mm // mm), radius_mm // mm + 1) * mm for mm in pixel_mm)
+    return np.asarray(np.hypot(down[:, None], across) <= radius_mm, np.uint8)
 
 
 def _degrees_from_anterior_insertion(spokes: list[_Spokes], axes: Field) -> Field:

@@ -17,6 +17,7 @@ from lgeseg.schemas.labels import (
     Label,
     Labels,
     MaskValues,
+    relabelled,
 )
 
 _NEAR_INTEGER = 0.05
@@ -79,8 +80,7 @@ def to_labels(voxels: NDArray[Any], values: MaskValues, name: str) -> Labels:
 
 def from_labels(labels: Labels, values: MaskValues) -> NDArray[Any]:
     """The structures' values, with the wall whole: a finding takes that of its structure."""
-    table = [0, *(values.table[label.lineage[-1]] for label in Label)]
-    return np.array(table, np.min_scalar_type(max(table)))[labels]
+    return relabelled(labels, [values.table[label.lineage[-1]] for label in Label])
 
 
 def parse_values(text: str) -> MaskValues:

@@ -69,7 +69,8 @@ def tiles(
     images = np.stack([warp(scan.voxels[i], float(scan.voxels[i].min())) for i in slices])
     # The heart sets the window, not fat or air: healthy wall is near black, and scar near white.
     heart = scan.voxels[:, box[0], box[1]][framed[:, box[0], box[1]]]
-    low, high = np.percentile(heart[::3] if heart.size else images[:, ::4, ::4], (0.5, 99.7))
+    sample = heart[::3] if heart.size else images[:, ::4, ::4]
+    low, high = np.percentile(sample, (0.5, 99.7)).astype(np.float32)
     greys = np.clip((images - low) * (255 / (high - low or 1)), 0, 255).astype(np.uint8)
     return [
         Tile(index, grey, {name: outline(own[index]) for name, own in regions.items()})
