@@ -107,7 +107,9 @@ def flags(segmenter: Segmenter) -> None:
             labelled_by=ScarSource.MODEL,
             scar_confidence=found.scar_confidence,
         )
-        return score(found.labels, true, scan.spacing_mm, ALL)["dice/mean"], bool(measures.flags)
+        # Two empty masks have no Dice.
+        dice = score(found.labels, true, scan.spacing_mm, ALL).get("dice/mean", np.nan)
+        return dice, bool(measures.flags)
 
     spoilers = {
         "noisy": lambda v, level: v + random.normal(0, 0.5 * level * v.std(), v.shape),
