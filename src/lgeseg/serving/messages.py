@@ -80,6 +80,7 @@ def fill(tensor: Any, array: NDArray[Any]) -> None:
 def to_array(tensor: Any) -> NDArray[Any]:
     """`lgeseg serve` replies in bytes, and TensorFlow Serving in lists unless told otherwise."""
     dtype, listed = _DTYPES[tensor.dtype]
-    content = bytearray(tensor.tensor_content)
-    values = np.frombuffer(content, dtype) if content else np.array(getattr(tensor, listed), dtype)
-    return values.reshape([axis.size for axis in tensor.tensor_shape.dim])
+    shape = [axis.size for axis in tensor.tensor_shape.dim]
+    if content := tensor.tensor_content:
+        return np.frombuffer(content, dtype).reshape(shape).copy()
+    return np.array(getattr(tensor, listed), dtype).reshape(shape)
