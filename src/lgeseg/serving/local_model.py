@@ -13,13 +13,25 @@ from lgeseg.serving.messages import Tensors
 # The session loader is deprecated in Python, but it is the one that TensorFlow Serving uses.
 tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
 
+# Inlining and fusing are all that pay. Grappler's other passes add seconds to the first scan.
+_REWRITES = {
+    "meta_optimizer_iterations": "ONE",
+    "arithmetic_optimization": "OFF",
+    "constant_folding": "OFF",
+    "dependency_optimization": "OFF",
+    "loop_optimization": "OFF",
+    "memory_optimization": "NO_MEM_OPT",
+    "shape_optimization": "OFF",
+}
+
 
 class LocalModel:
     """Loads through a session, as TensorFlow Serving does. It is safe to share between threads."""
 
     def __init__(self, folder: Path) -> None:
         self.card = ModelCard.read(folder)
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        config = tf.compat.v1.ConfigProto(graph_options={"rewrite_options": _REWRITES})
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             with self._session.graph.as_default():
                 graph = tf.compat.v1.saved_model.loader.load(self._session, ["serve"], str(folder))
