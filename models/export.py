@@ -129,7 +129,7 @@ def export(
 def _limited_to(labels: tf.Tensor, kept: Collection[Label]) -> tf.Tensor:
     for label in reversed(Label):
         if label not in kept:
-            # On bytes, this takes a fifth of the time of tf.where.
+            # Arithmetic, because tf.where is slow on a whole volume of bytes.
             labels -= tf.cast(labels == label.value, tf.uint8) * (label - (label.within or 0))
     return labels
 

@@ -89,7 +89,7 @@ def limited_to(labels: Labels, kept: Collection[Label]) -> Labels:
 def relabelled(labels: Labels, values: list[int]) -> NDArray[Any]:
     """Each label's value, in the smallest type that holds them. Background stays 0."""
     table = np.array([0, *values], np.min_scalar_type(max(values)))
-    # The heart is a small part of a scan, and looking up every voxel takes several times as long.
+    # The heart is a small part of a scan, so only its voxels are looked up.
     result, marked = np.zeros(labels.shape, table.dtype), labels > 0
     result[marked] = table[labels[marked]]
     return result

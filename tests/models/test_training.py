@@ -86,13 +86,13 @@ def test_patience_keeps_the_best_epoch(job, monkeypatch):
     np.testing.assert_equal(kept, seen[1])
 
 
-@pytest.mark.slow
 def test_bfloat16_is_not_chosen_where_it_would_be_emulated(monkeypatch):
     monkeypatch.setattr(hardware, "has_gpu", lambda: False)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     assert hardware.precision() == "float32"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_learns_and_leaves_float32_weights(precision, job, monkeypatch):
     monkeypatch.setattr(hardware, "precision", lambda: precision)

@@ -27,7 +27,7 @@ def segmentation_bytes(
     with dicom_sources.writing(scan, "DICOM SEG"):
         segmentation = hd.seg.Segmentation(
             source_images=dicom_sources.stand_ins(scan),
-            # With each segment whole in memory, highdicom is several times as fast.
+            # highdicom sums over segments, which is slow if they are interleaved in memory.
             pixel_array=np.moveaxis(np.stack([region(labels, label) for label in labelled]), 0, -1),
             segmentation_type="BINARY",
             segment_descriptions=[_describe(*own, corrected) for own in enumerate(labelled, 1)],
