@@ -138,6 +138,16 @@ def test_each_rule_finds_the_phantoms_scar(rule):
     assert 2 * (scar & phantom.scar).sum() / (scar.sum() + phantom.scar.sum()) > 0.75
 
 
+@pytest.mark.parametrize("rule", ScarRule)
+def test_oblong_pixels_give_the_scar_that_square_ones_do(rule):
+    phantom = make_phantom(2, Sequence.LGE)
+    square, _ = measure(scan_of(None, phantom.image, phantom.spacing_mm), phantom.labels, ALL, rule)
+    image, labels = (one.repeat(2, axis=2) for one in (phantom.image, phantom.labels))
+    spacing_mm = tuple(np.divide(phantom.spacing_mm, (1, 1, 2)))
+    oblong, _ = measure(scan_of(None, image, spacing_mm), labels, ALL, rule)
+    assert oblong.scar_g == pytest.approx(square.scar_g, rel=0.05)
+
+
 def test_what_cannot_be_computed_is_absent_with_its_reason():
     labels, _, _ = heart()
     no_rv, _ = measure(scan_of(labels), labels * (labels != 3), ALL[:2])

@@ -1,7 +1,9 @@
 """Finds scar inside the myocardium of an LGE scan, by its brightness."""
 
+import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -161,4 +163,12 @@ def _slice_levels(image: Field, part: Region, whole: Region, percentile: float) 
 
 def _inside_mm(part: Region, spacing_mm: Spacing) -> Field:
     """The distance to the region's edge, within each slice."""
-    return np.stack([ndimage.distance_transform_edt(one, spacing_mm[1:]) for one in part])
+    _, row_mm, column_mm = spacing_mm
+    if not math.isclose(row_mm, column_mm, rel_tol=1e-5):
+        return np.stack([ndimage.distance_transform_edt(one, (row_mm, column_mm)) for one in part])
+    # OpenCV's is as exact and much faster, but takes pixels to be square.
+    in_px = [
+        cv2.distanceTransform(one, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        for one in part.view(np.uint8)
+    ]
+    return np.multiply(in_px, row_mm, dtype=np.float64)
