@@ -93,6 +93,8 @@ def test_the_seg_lies_on_its_images_and_refers_to_them(form, tmp_path):
         np.testing.assert_array_equal(pixels, region(LABELS[index], label))
         position = group.PlanePositionSequence[0].ImagePositionPatient
         np.testing.assert_allclose(position, (HEART.affine @ [index, 0, 0, 1])[:3], atol=1e-4)
+    evidence = hd.sr.srread(tmp_path / "sr.dcm").get_evidence(current_procedure_only=True)
+    assert {uids[2] for uids in evidence} == {one.SOPInstanceUID for one in (seg, *made)}
     assert errors_in(tmp_path / "seg.dcm") + errors_in(tmp_path / "sr.dcm") == []
 
 

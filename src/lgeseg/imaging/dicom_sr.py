@@ -59,14 +59,16 @@ def report_bytes(scan: DicomVolume, measures: Measures, segmentation: bytes) -> 
         segments = {Label[own.SegmentLabel]: own for own in seg.SegmentSequence}
         groups = [_of_label(label, measures, scan, seg, segments.get(label)) for label in Label]
         groups += map(_of_segment, measures.segments or ())
+        first, *others = filter(None, groups)
         device = hd.sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, "lgeseg")
         content = hd.sr.MeasurementReport(
             hd.sr.ObservationContext(
                 observer_device_context=hd.sr.ObserverContext(_DEVICE, device)
             ),
             _CARDIAC_MRI,
-            [group for group in groups if group],
+            [first],
         )
+        measured = content[0].ContentSequence[-1]
         comments = [f"Check: {flag}" for flag in measures.flags]
         if measures.scar_g is not None:
             comments.append(f"Scar is from {measures.scar_method}.")
@@ -84,6 +86,9 @@ def report_bytes(scan: DicomVolume, measures: Measures, segmentation: bytes) -> 
             specific_character_set=seg.get("SpecificCharacterSet") if plain else "ISO_IR 192",
             **dicom_sources.new_series(scan, 2000, "lgeseg measures"),
         )
+        # highdicom copies and searches all that it is given. These refer to nothing new.
+        for group in others:
+            measured.ContentSequence.extend(group)
         return dicom_sources.as_bytes(report)
 
 
