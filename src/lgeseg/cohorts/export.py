@@ -6,7 +6,8 @@ from pathlib import Path
 from lgeseg.cohorts.case import Case, Found
 from lgeseg.imaging.dicom_names import patient_id
 from lgeseg.imaging.dicom_seg_reader import source_instances
-from lgeseg.imaging.dicom_tags import quietly, read_tags
+from lgeseg.imaging.dicom_tags import read_tags
+from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.inputs import ScanSource, find_scans
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.sequence import Sequence

@@ -10,7 +10,8 @@ import numpy as np
 from lgeseg.imaging.dicom_pixels import read_pixels
 from lgeseg.imaging.dicom_series import Frame, frames_of
 from lgeseg.imaging.dicom_stacks import fit_grid
-from lgeseg.imaging.dicom_tags import number, quietly, read_tags
+from lgeseg.imaging.dicom_tags import number, read_tags
+from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.nifti import NiftiVolume
 from lgeseg.imaging.volume import as_image
 from lgeseg.schemas.errors import InputError

@@ -12,7 +12,8 @@ from lgeseg.imaging import masks
 from lgeseg.imaging.dicom_pixels import check_pixels, decoding
 from lgeseg.imaging.dicom_series import Frame, frames_of
 from lgeseg.imaging.dicom_stacks import place_on_grid
-from lgeseg.imaging.dicom_tags import is_dicom, number, quietly, read_dataset, read_tags
+from lgeseg.imaging.dicom_tags import is_dicom, number, read_dataset, read_tags
+from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.named_masks import Mask, flatten
 from lgeseg.schemas.errors import InputError
 from lgeseg.schemas.labels import TABLE, Region

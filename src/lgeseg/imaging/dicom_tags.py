@@ -1,13 +1,9 @@
 """The tags that say what a DICOM image shows and where it lies, read without its pixels."""
 
 import io
-import logging
 import os
 import struct
-import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -62,18 +58,6 @@ class DamagedFileError(InputError):
     def __init__(self, path: str, tags: Tags) -> None:
         super().__init__(f"{path} cannot be read: it is cut short or damaged.")
         self.tags = tags
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """pydicom warns about values that break the standard, and quotes them: names and UIDs too."""
-    logger = logging.getLogger("pydicom")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.disabled = was_disabled
 
 
 def starts_as_dicom(head: bytes) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from lgeseg.imaging import nifti, volume_files
 from lgeseg.imaging.dicom_choice import choose
 from lgeseg.imaging.dicom_series import Catalogue
-from lgeseg.imaging.dicom_tags import is_dicom, quietly
+from lgeseg.imaging.dicom_tags import is_dicom
+from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.folders import walk
 from lgeseg.imaging.sources import Remark, ScanSource, Search
 from lgeseg.schemas.errors import InputError
