@@ -14,7 +14,7 @@ import pydicom
 import pytest
 from pydicom.fileset import FileSet
 
-from lgeseg.imaging import dicom_protocols, dicom_series
+from lgeseg.imaging import dicom_catalogue, dicom_protocols
 from lgeseg.imaging.dicom_seg import segmentation_bytes
 from lgeseg.imaging.inputs import find_scans, read_scan
 from lgeseg.imaging.volume import align
@@ -285,8 +285,8 @@ def test_a_cine_is_parsed_once_and_a_long_search_reports(tmp_path, monkeypatch):
     first = write(tmp_path, images(name="cine")[:1]) / "IM000.dcm"
     for n in range(2000):
         (tmp_path / str(n)).hardlink_to(first)
-    parsed, heard, read_tags = [], [], dicom_series.read_tags
-    monkeypatch.setattr(dicom_series, "read_tags", lambda p: parsed.append(p) or read_tags(p))
+    parsed, heard, read_tags = [], [], dicom_catalogue.read_tags
+    monkeypatch.setattr(dicom_catalogue, "read_tags", lambda p: parsed.append(p) or read_tags(p))
     write(tmp_path / "lge", images(number=8))
     assert len(find_scans([tmp_path], on_progress=heard.append).scans) == 1
     assert len(parsed) == 9 and [progress.done for progress in heard] == [0, 1000, 2000]

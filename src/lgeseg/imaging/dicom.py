@@ -7,9 +7,9 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 
+from lgeseg.imaging.dicom_grid import fit_grid
 from lgeseg.imaging.dicom_pixels import read_pixels
 from lgeseg.imaging.dicom_series import Frame, frames_of
-from lgeseg.imaging.dicom_stacks import fit_grid
 from lgeseg.imaging.dicom_tags import number, read_tags
 from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.nifti import NiftiVolume

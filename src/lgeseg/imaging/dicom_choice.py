@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from lgeseg.imaging import dicom_protocols as protocols
+from lgeseg.imaging.dicom_grid import fit_grid
 from lgeseg.imaging.dicom_names import Namer, printable, study_title
 from lgeseg.imaging.dicom_series import Plane, Series, Study, common_folder, plane_of
-from lgeseg.imaging.dicom_stacks import WHOLE_SLICES, Stack, fit_grid, moment, stacks_of
+from lgeseg.imaging.dicom_stacks import WHOLE_SLICES, Stack, moment, stacks_of
 from lgeseg.imaging.dicom_tags import is_image, number
 from lgeseg.imaging.sources import Remark, ScanSource, Search
 

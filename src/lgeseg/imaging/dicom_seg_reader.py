@@ -9,9 +9,9 @@ from pydicom import Dataset
 from pydicom.pixels.utils import pixel_array
 
 from lgeseg.imaging import masks
+from lgeseg.imaging.dicom_grid import place_on_grid
 from lgeseg.imaging.dicom_pixels import check_pixels, decoding
 from lgeseg.imaging.dicom_series import Frame, frames_of
-from lgeseg.imaging.dicom_stacks import place_on_grid
 from lgeseg.imaging.dicom_tags import is_dicom, number, read_dataset, read_tags
 from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.named_masks import Mask, flatten

@@ -14,8 +14,8 @@ from pydicom.uid import MRImageStorage
 from pydicom.valuerep import DA, DS, TM
 
 from lgeseg.imaging.dicom import DicomVolume
+from lgeseg.imaging.dicom_grid import usual_plane
 from lgeseg.imaging.dicom_series import Frame
-from lgeseg.imaging.dicom_stacks import usual_plane
 from lgeseg.imaging.dicom_tags import number, read_dataset
 from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.schemas.errors import InputError

@@ -1,29 +1,32 @@
-"""Puts a study's images together as stacks of slices, and finds each stack's grid."""
+"""Puts a study's images together as stacks of slices."""
 
 import filecmp
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import median, median_high
+from statistics import median_high
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lgeseg.imaging import dicom_protocols as protocols
+from lgeseg.imaging.dicom_grid import (
+    ASIDE_MM,
+    UNEVEN,
+    centres_of,
+    fit_grid,
+    sideways_mm,
+    usual_plane,
+)
 from lgeseg.imaging.dicom_series import Frame, Plane, Series
 from lgeseg.imaging.dicom_tags import Tags, number
-from lgeseg.imaging.volume import LPS_TO_RAS, Spacing
 from lgeseg.schemas.errors import InputError
 
 # Images that are further from parallel than this are of another view.
 _SAME_VIEW_DEGREES = 10
 # Of one protocol, between two parts of a stack.
 _MOST_VIEWS = 8
-# How far a slice may lie from its place in an even stack: as a share of the spacing, and sideways.
-_UNEVEN = 0.2
-_ASIDE_MM = 5.0
 # A series with as many slices is a stack by itself, and not one breath-hold's share of a stack.
 WHOLE_SLICES = 5
 # Trigger times wander by a few milliseconds between images of one cardiac phase.
@@ -51,7 +54,7 @@ class Stack:
 
     @property
     def depth_mm(self) -> float:
-        return float(np.ptp(_centres(self.frames) @ self.plane.normal))
+        return float(np.ptp(centres_of(self.frames) @ self.plane.normal))
 
     def problem(self) -> str:
         """Why it cannot be read, as far as its headers show."""
@@ -137,12 +140,12 @@ def _completes(piece: _Piece, host: _Piece) -> bool:
     if host.whole and piece.whole and abs(piece.whole[1] - host.whole[1]) < 1:
         return False  # the usual case, a second pass, needs no closer look
     whole, other = (host, piece) if host.whole else (piece, host)
-    aside = _centres(piece.frames[:1])[0] - _centres(host.frames[:1])[0]
-    if not piece.plane.matches(host.plane) or _sideways(aside, host.plane) > _ASIDE_MM:
+    aside = centres_of(piece.frames[:1])[0] - centres_of(host.frames[:1])[0]
+    if not piece.plane.matches(host.plane) or sideways_mm(aside, host.plane) > ASIDE_MM:
         return False
     step = (whole.whole[-1] - whole.whole[0]) / (len(whole.whole) - 1)
     places = (np.array(other.depths(whole.plane)) - whole.whole[0]) / step
-    if np.abs(places - np.rint(places)).max() > _UNEVEN:
+    if np.abs(places - np.rint(places)).max() > UNEVEN:
         return False
     repeated = np.count_nonzero((places > -0.5) & (places < len(whole.whole) - 0.5))
     if 2 * repeated > len(whole.whole) or (other.whole and repeated > 1):
@@ -228,89 +231,13 @@ def _what_tells_apart(places: list[list[Frame]]) -> Callable[[Frame], tuple[obje
     return _acquired if distinct else None
 
 
-def usual_plane(frames: Sequence[Frame]) -> Plane:
-    return Counter(frame.plane for frame in frames).most_common(1)[0][0]
-
-
-def _centres(frames: Sequence[Frame]) -> NDArray[np.float64]:
-    return np.asarray(np.add([f.position for f in frames], [f.plane.to_centre for f in frames]))
-
-
-def _sideways(shift: NDArray[np.float64], plane: Plane) -> float:
-    """The longest of some shifts within the plane."""
-    return float(np.hypot(shift @ plane.along_row, shift @ plane.down_column).max())
-
-
 def _places(frames: list[Frame], plane: Plane) -> list[tuple[float, list[Frame]]]:
     """Each slice's depth along the normal, with its images."""
     same_mm = min(1.0, max(0.05, number(frames[0].tags, "SliceThickness") / 8))
-    depths = (_centres(frames) @ plane.normal).tolist()
+    depths = (centres_of(frames) @ plane.normal).tolist()
     places: list[tuple[float, list[Frame]]] = []
     for index in sorted(range(len(frames)), key=depths.__getitem__):
         if not places or depths[index] - places[-1][0] > same_mm:
             places.append((depths[index], []))
         places[-1][1].append(frames[index])
     return places
-
-
-@dataclass(frozen=True)
-class Grid:
-    # From (slice, row, column) to RAS+ mm.
-    affine: NDArray[np.float64]
-    spacing_mm: Spacing
-    # How far the slice that is furthest to the side lies from its place.
-    aside_mm: float
-
-
-def fit_grid(frames: Sequence[Frame]) -> Grid:
-    """The even grid that most of a stack's slices lie on."""
-    plane, tags = usual_plane(frames), frames[0].tags
-    if odd := [n for n, frame in enumerate(frames, 1) if not frame.plane.matches(plane)]:
-        raise InputError(f"It is not one stack: slice {odd[0]} differs in orientation or size.")
-    gaps = np.diff(_centres(frames) @ plane.normal).tolist()
-    stated_mm = abs(number(tags, "SpacingBetweenSlices"))
-    slice_mm = stated_mm or number(tags, "SliceThickness")
-    if gaps:
-        middle = median(gaps)
-        usual = [mm for mm in gaps if abs(mm - middle) <= 0.015 * middle] or gaps
-        slice_mm = sum(usual) / len(usual)
-    # A series of one slice states a spacing that it never used.
-    one_series = len({frame.tags.get("SeriesNumber") for frame in frames}) == 1
-    grid, off_mm = place_on_grid(frames, range(len(frames)), slice_mm)
-    if off_mm > _UNEVEN * slice_mm or (one_series and 0 < 1.5 * stated_mm < slice_mm):
-        listed = ", ".join(f"{mm:.1f}" for mm in gaps)
-        raise InputError(
-            f"It is missing a slice, or is not an even stack. Its gaps are {listed} mm."
-        )
-    if grid.aside_mm > _ASIDE_MM:
-        raise InputError(f"It is not one stack: a slice lies {grid.aside_mm:.0f} mm to the side.")
-    return grid
-
-
-def place_on_grid(
-    frames: Sequence[Frame], slices: Iterable[int], slice_mm: float
-) -> tuple[Grid, float]:
-    """The grid that has these frames in those slices, and their worst misfit along the normal."""
-    plane, centres = usual_plane(frames), _centres(frames)
-    ranks = np.array(list(slices))[:, None]
-    step = plane.normal * slice_mm
-    if len(set(ranks.flat)) > 2:
-        # Slices that all slide sideways by as much make a sheared grid.
-        first, last = ranks.argmin(), ranks.argmax()
-        sheared = (centres[last] - centres[first]) / (ranks[last] - ranks[first])
-        straight = np.ptp(centres - ranks * sheared, axis=0).max() < 0.1
-        step = sheared if straight and _sideways(sheared, plane) > 0.05 else step
-    starts = centres - ranks * step
-    start = np.sort(starts, axis=0)[len(starts) // 2]
-    row_mm, column_mm = plane.pixel_mm
-    affine = np.eye(4)
-    affine[:3].T[:] = (
-        step,
-        plane.down_column * row_mm,
-        plane.along_row * column_mm,
-        start - plane.to_centre,
-    )
-    grid = Grid(
-        LPS_TO_RAS @ affine, (slice_mm, row_mm, column_mm), _sideways(starts - start, plane)
-    )
-    return grid, float(np.abs((starts - start) @ plane.normal).max())

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lgeseg.imaging import nifti, volume_files
+from lgeseg.imaging.dicom_catalogue import Catalogue
 from lgeseg.imaging.dicom_choice import choose
-from lgeseg.imaging.dicom_series import Catalogue
 from lgeseg.imaging.dicom_tags import is_dicom
 from lgeseg.imaging.dicom_warnings import quietly
 from lgeseg.imaging.folders import walk
