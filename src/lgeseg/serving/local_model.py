@@ -42,6 +42,11 @@ class LocalModel:
 
     def run(self, inputs: Tensors, signature: str = SIGNATURE, only: Iterable[str] = ()) -> Tensors:
         """All of the signature's outputs, unless `only` names some."""
+        if signature == SIGNATURE and inputs["image"].shape[:1] == (1,):
+            # TensorFlow 2.22 convolves a batch of one in oneDNN's reference kernel, hundreds of
+            # times as slowly.
+            twice = self.run({**inputs, "image": inputs["image"].repeat(2, axis=0)}, only=only)
+            return {name: one[:1] if one.ndim == 3 else one for name, one in twice.items()}
         tensors = self.signatures[signature]
         feeds = {tensors.inputs[name].name: value for name, value in inputs.items()}
         fetches = {name: tensors.outputs[name].name for name in only or tensors.outputs}
