@@ -89,5 +89,5 @@ $(OLDER_TENSORFLOW)/installed: | setup
 
 $(PEERS)/installed: | .venv/created
 	$(UV) venv --quiet --clear --python .venv $(PEERS)
-	$(INSTALL) --python $(PEERS) medpy monai nibabel nnunetv2 surface-distance torch
+	$(INSTALL) --python $(PEERS) medpy nibabel nnunetv2 surface-distance torch
 	touch $@

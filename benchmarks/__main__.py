@@ -86,7 +86,7 @@ def commands(inputs: Inputs, _: Path) -> Iterator[Row]:
 
 def scoring(inputs: Inputs, peers: Path) -> Iterator[Row]:
     for slices, side_px, libraries in (
-        (15, 512, ("surface-distance", "MONAI", "MedPy")),
+        (15, 512, ("surface-distance", "MedPy")),
         (15, 160, ("surface-distance",)),
         (60, 1024, ("surface-distance",)),
     ):

@@ -109,7 +109,7 @@ def scores(library: str, predicted: str, true: str) -> float:
     """Dice, HD, HD95 and ASD of the three structures."""
     ours, theirs = (np.asarray(nib.load(file).dataobj) for file in (predicted, true))
     spacing = [float(mm) for mm in nib.load(true).header.get_zooms()]
-    one = {"surface-distance": _surface_distance, "MONAI": _monai, "MedPy": _medpy}[library]
+    one = {"surface-distance": _surface_distance, "MedPy": _medpy}[library]
     runs, warm_ups = (1, 0) if library == "MedPy" else (5, 1)
     return warm_median(
         lambda: [one(ours == value, theirs == value, spacing) for value in _VALUES], runs, warm_ups
@@ -124,21 +124,6 @@ def _surface_distance(a: np.ndarray, b: np.ndarray, spacing: list[float]) -> obj
         peer.compute_dice_coefficient(b, a),
         [peer.compute_robust_hausdorff(distances, percent) for percent in (100, 95)],
         peer.compute_average_surface_distance(distances),
-    )
-
-
-def _monai(a: np.ndarray, b: np.ndarray, spacing: list[float]) -> object:
-    import torch
-    from monai import metrics
-
-    pair = [torch.from_numpy(mask)[None, None] for mask in (a, b)]
-    return (
-        metrics.compute_dice(*pair),
-        [
-            metrics.compute_hausdorff_distance(*pair, True, percentile=percent, spacing=spacing)
-            for percent in (None, 95)
-        ],
-        metrics.compute_average_surface_distance(*pair, True, symmetric=True, spacing=spacing),
     )
 
 
